@@ -1,0 +1,35 @@
+"""Find where a loss function loses digits, overflows or goes wrong. This module is the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lossprobe.errors import InternalError, LossprobeError
+from lossprobe.functions import reference
+
+if TYPE_CHECKING:
+    from lossprobe.api import Options, Report, check, compare
+    from lossprobe_reports.model import Finding, Result
+
+# Imported on first use, so that `--help` and workers do not pay for what they never touch.
+_HOMES = {
+    **dict.fromkeys(("Options", "Report", "check", "compare"), "lossprobe.api"),
+    **dict.fromkeys(("Finding", "Result"), "lossprobe_reports.model"),
+}
+
+__all__ = [
+    "Finding",
+    "InternalError",
+    "LossprobeError",
+    "Options",
+    "Report",
+    "Result",
+    "check",
+    "compare",
+    "reference",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lossprobe' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

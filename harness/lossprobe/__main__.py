@@ -1,0 +1,3 @@
+from lossprobe.cli import main
+
+main()

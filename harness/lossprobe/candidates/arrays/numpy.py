@@ -1,0 +1,3 @@
+from lossprobe.candidates.arrays.adapter import Adapter
+
+create = Adapter

@@ -1,0 +1,51 @@
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+
+from lossprobe.candidates.arrays.adapter import Adapter, Loss, Native
+from lossprobe.errors import LossprobeError
+from lossprobe.scoring.floats import Array
+
+
+class Torch(Adapter):
+    name = "torch"
+    compiles = differentiates = has_devices = True
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        if device != "cpu" and not torch.cuda.is_available():
+            raise LossprobeError(f"--device {device}: torch sees no CUDA device")
+
+    def to_native(self, array: Array) -> Native:
+        if array.dtype == ml_dtypes.bfloat16:
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(self.device)
+        return torch.from_numpy(array).to(self.device)
+
+    def to_numpy(self, value: Native) -> Array:
+        value = value.detach().cpu()
+        if value.dtype == torch.bfloat16:
+            return np.asarray(value.view(torch.int16).numpy()).view(ml_dtypes.bfloat16)
+        return np.asarray(value.numpy())
+
+    def wait(self, value: Native) -> None:
+        if self.device != "cpu":
+            torch.cuda.synchronize(self.device)
+
+    def derivative(self, loss: Loss) -> Loss:
+        def slope(x: Any, z: Any) -> Any:
+            nested = x.requires_grad
+            x = x if nested else x.detach().requires_grad_()
+            # The clone lets a candidate work in place, as it could on a layer's output.
+            outputs = loss(x.clone() if x.is_contiguous() else x, z)
+            return torch.autograd.grad(outputs, x, torch.ones_like(outputs), create_graph=nested)[0]
+
+        return slope
+
+    def vmap(self, loss: Loss) -> Loss:
+        mapped: Loss = torch.func.vmap(loss)
+        return mapped
+
+
+create = Torch

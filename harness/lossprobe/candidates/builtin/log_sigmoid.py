@@ -1,0 +1,21 @@
+from typing import Any
+
+import numpy as np
+
+from lossprobe.candidates.builtin import sigmoid
+
+
+def naive(x: Any) -> Any:
+    return np.log(1 / (1 + np.exp(-x)))
+
+
+def stable(x: Any) -> Any:
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+
+
+def stable_grad(x: Any) -> Any:
+    return sigmoid.stable(-x)
+
+
+def stable_hess(x: Any) -> Any:
+    return -sigmoid.stable_grad(x)

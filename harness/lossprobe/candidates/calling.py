@@ -1,0 +1,276 @@
+"""Calls a candidate in its own convention, and gives back one output for each element or row."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lossprobe.candidates import registry
+from lossprobe.candidates.arrays import adapter_for, library_of
+from lossprobe.candidates.arrays.adapter import Loss, Native
+from lossprobe.candidates.binding import Binding, bind
+from lossprobe.candidates.convention import Candidate, Convention
+from lossprobe.errors import LossprobeError
+from lossprobe.functions import Function
+from lossprobe.importing import describe
+from lossprobe.scoring.floats import Array, dtype_of
+from lossprobe.workers.guard import guard
+from lossprobe_references.formats import Format
+
+# For an import, or for a compiler's first sight of a shape. TensorFlow can take 16 s to import.
+PATIENCE_SECONDS = 120.0
+
+
+class Raised(Exception):
+    """The candidate raised, or called `sys.exit`."""
+
+
+class BadOutput(LossprobeError):
+    """The candidate returned something of the wrong type or shape."""
+
+
+@dataclass
+class Dataset:
+    """Labels as XGBoost and LightGBM hand them to an objective."""
+
+    label: Array
+
+    def get_label(self) -> Array:
+        return self.label
+
+    def get_weight(self) -> Array:
+        return np.ones_like(self.label)
+
+
+@functools.cache
+def load(candidate: Candidate, function: Function | None) -> tuple[Any, str | None]:
+    try:
+        return guard.run(lambda: registry.resolve(candidate, function), PATIENCE_SECONDS)
+    except LossprobeError:
+        raise
+    except Exception as error:
+        raise LossprobeError(f"{candidate.name} does not load: {describe(error)}") from error
+
+
+class Caller:
+    def __init__(
+        self,
+        loaded: tuple[Any, str | None],
+        candidate: Candidate,
+        convention: Convention,
+        format: Format,
+        timeout: float,
+        quantity: str | None = None,
+    ) -> None:
+        """Without a quantity, the candidate's first output."""
+        self.convention, self.format, self.timeout = convention, format, timeout
+        self._loaded, self._hints = loaded, candidate.hints
+        self._dtype = dtype_of(format)
+        self._shapes_seen: set[object] = set()
+        self.adapter = guard.run(
+            lambda: adapter_for(convention.library, candidate.hints.device), PATIENCE_SECONDS
+        )
+        self.binding = self.guarded(self._bind, PATIENCE_SECONDS)
+        self._quantity = quantity or convention.returns[0]
+        self.uses_sibling = False
+        self._output, self._derivatives = self._source()
+        self.output_library = convention.library
+        self.loss = self._elementwise()
+
+    def _bind(self) -> Binding:
+        params = dict(self.convention.params)
+        if self.convention.params_as_arrays:
+            native = self.adapter.to_native
+            params = {
+                name: native(np.array([value], self._dtype)) for name, value in params.items()
+            }
+        reduction = (self._hints.reduction or "none") if self.convention.asks_reduction else None
+        return bind(*self._loaded, self._hints, params, reduction)
+
+    def _source(self) -> tuple[int, int]:
+        """Which output to take, and how many times to differentiate it."""
+        returns, order = self.convention.returns, ("value", "grad", "hess")
+        if self._quantity in returns:
+            return returns.index(self._quantity), 0
+        lower = [each for each in order[: order.index(self._quantity)] if each in returns]
+        if lower and self.adapter.differentiates:
+            return returns.index(lower[-1]), order.index(self._quantity) - order.index(lower[-1])
+        method = self.binding.derivative_method(self._quantity) if lower else None
+        if method is None:
+            raise Unavailable(
+                f"it returns {','.join(returns)}"
+                + (f" and {self.adapter.name} has no autodiff" if lower else "")
+            )
+        self.binding, self.uses_sibling = method, True
+        return 0, 0
+
+    def guarded(self, call: Callable[[], Any], seconds: float) -> Any:
+        try:
+            with self.adapter.scope(self.format):
+                return guard.run(call, seconds)
+        except LossprobeError:
+            raise
+        except BaseException as error:
+            raise Raised(describe(error)) from None
+
+    def natives(self, x: Array, z: Array) -> tuple[Native, Native]:
+        if self.convention.label_type == "index":
+            z = z.argmax(axis=-1)
+        elif self.convention.label_type == "int":
+            z = z.astype(np.int64)
+        return self.adapter.to_native(x), self.adapter.to_native(z)
+
+    def raw(self, x: Native, z: Native) -> Any:
+        """One call, on natives shaped (n,) or (rows, classes), or on scalars."""
+        convention = self.convention
+        if convention.shape in ("column", "row"):
+            shape = (-1, 1) if convention.shape == "column" else (1, -1)
+            x, z = self.adapter.reshape(x, shape), self.adapter.reshape(z, shape)
+        if not convention.labelled:
+            return self.binding(x)
+        z = Dataset(z) if convention.label_type == "dataset" else z
+        return self.binding(z, x) if convention.labels_first else self.binding(x, z)
+
+    def _selected(self, x: Native, z: Native) -> Native:
+        output = self.raw(x, z)
+        if isinstance(output, tuple):
+            output = output[self._output]
+        return output
+
+    def _elementwise(self) -> Loss:
+        """The quantity on natives: for a whole block, or for one item if calls are looped."""
+        loss: Loss = self._selected
+        if self.convention.vmap:
+            wraps = self.convention.reduction != "none"
+            loss = self.adapter.vmap(
+                lambda x, z: self._selected(x[None], z[None]) if wraps else self._selected(x, z)
+            )
+        for _ in range(self._derivatives):
+            loss = self.adapter.derivative(loss)
+        return loss
+
+    @property
+    def patience(self) -> float:
+        """The time allowed for a call that may have to be compiled."""
+        return max(self.timeout, PATIENCE_SECONDS) if self.adapter.compiles else self.timeout
+
+    def _run(self, call: Callable[[Array, Array], Any], x: Array, z: Array, rehearsed: int) -> Any:
+        """A new shape is first rehearsed on harmless inputs, so that compiling is never a hang."""
+        key = call.__name__, x[:rehearsed].shape, x.strides
+        if self.adapter.compiles and key not in self._shapes_seen:
+            self._shapes_seen.add(key)
+            harmless = np.full_like(x[:rehearsed], 0.375), z[:rehearsed].copy()
+            with contextlib.suppress(Raised):
+                self.guarded(lambda: call(*harmless), self.patience)
+        return self.guarded(lambda: call(x, z), self.timeout)
+
+    def to_array(self, output: Any) -> Array:
+        self.output_library = library_of(output)
+        array = adapter_for(self.output_library).to_numpy(output)
+        if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
+            kind = array.dtype if array.dtype.kind == "c" else type(output).__name__
+            advice = "; if it is a factory, pass --build yes and --arg" if callable(output) else ""
+            raise BadOutput(f"it returned {kind}, not real numbers{advice}")
+        return array
+
+    def reduced(self, x: Array, z: Array) -> float:
+        """The candidate's own mean or sum over a batch."""
+        return float(
+            self._signed(self._fit(self._run(self._reduce, x, z, len(x)), (1,), x.shape))[0]
+        )
+
+    def _reduce(self, x: Array, z: Array) -> Array:
+        return self.to_array(self._selected(*self.natives(x, z)))
+
+    def __call__(self, x: Array, z: Array) -> tuple[Array, dict[int, str]]:
+        """Outputs for arrays of the tested dtype, which the candidate may overwrite.
+
+        A looped candidate's exceptions come back by index; any other's is raised as `Raised`.
+        """
+        if self.convention.looped:
+            output, raised = self._run(self._loop, x, z, 1)
+        else:
+            output, raised = self._run(self._whole, x, z, len(x)), {}
+        return self._signed(self._fit(output, self.output_shape(x), x.shape)), raised
+
+    def output_shape(self, x: Array) -> tuple[int, ...]:
+        return x.shape[:1] if self._quantity == "value" else x.shape
+
+    def _whole(self, x: Array, z: Array) -> Array:
+        return self.to_array(self.loss(*self.natives(x, z)))
+
+    def _loop(self, x: Array, z: Array) -> tuple[Array, dict[int, str]]:
+        shape = self.output_shape(x)
+        if self.convention.reduction != "none":
+            x, z = x[:, None], z[:, None]
+        if self.adapter.compiles:
+            items: Any = (self.natives(x[at, ...], z[at, ...]) for at in range(len(x)))
+        else:
+            items = zip(*self.natives(x, z), strict=True)
+        outputs: list[Any] = []
+        raised: dict[int, str] = {}
+        for at, item in enumerate(items):
+            try:
+                output = self.loss(*item)
+                if type(output) is not float:
+                    output = self._fit(self.to_array(output), shape[1:], x.shape[1:])
+                outputs.append(output)
+            except LossprobeError:
+                raise
+            except BaseException as error:
+                raised[at] = describe(error)
+            guard.beat(self.timeout)
+        self.output_library = (
+            "math" if outputs and type(outputs[0]) is float else self.output_library
+        )
+        answered = np.array(outputs).reshape(-1, *shape[1:])
+        merged = np.zeros(shape, answered.dtype)
+        merged[np.delete(np.arange(len(x)), list(raised))] = answered
+        return merged, raised
+
+    def _signed(self, output: Array) -> Array:
+        return -output if self._hints.log_likelihood else output
+
+    @staticmethod
+    def _fit(output: Array, shape: tuple[int, ...], given: tuple[int, ...]) -> Array:
+        if output.shape == shape:
+            return output
+        if [size for size in output.shape if size != 1] != [size for size in shape if size != 1]:
+            raise BadOutput(f"it returned shape {output.shape} for inputs of shape {given}")
+        return output.reshape(shape)
+
+    def describe(self) -> str:
+        convention = self.convention
+        names = ("labels", "x") if convention.labels_first else ("x", "labels")
+        call = self.binding.describe(*(names if convention.labelled else ("x",)))
+        shape = {
+            "1d": "one 1-D row" if convention.rows else "1-D arrays",
+            "2d": "(rows, classes) arrays",
+            "column": "(n, 1) arrays",
+            "row": "(1, n) arrays",
+            "scalar": "scalars",
+        }[convention.shape]
+        parts = [
+            f"{'-' if self._hints.log_likelihood else ''}{call} on {self.adapter.name} {shape}"
+        ]
+        if self._hints.device != "cpu":
+            parts.append(f"on {self._hints.device}")
+        if convention.label_type != "float":
+            parts.append(f"{convention.label_type} labels")
+        if convention.returns != ("value",):
+            parts.append(f"returns {','.join(convention.returns)}")
+        if convention.reduction != "none":
+            parts.append(f"returns a {convention.reduction}")
+        if convention.one_at_a_time:
+            how = " through vmap" if convention.vmap else ""
+            parts.append(f"one {'row' if convention.rows else 'element'} a call{how}")
+        if self._derivatives:
+            parts.append(f"{self._quantity} by autodiff")
+        return "; ".join(parts)
+
+
+class Unavailable(LossprobeError):
+    """The candidate has no way to give this quantity."""

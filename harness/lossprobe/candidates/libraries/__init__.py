@@ -1,0 +1,1 @@
+"""Each library's own calls, named after the functions that they implement."""

@@ -1,0 +1,269 @@
+"""Works out how a candidate wants to be called, and which function it computes.
+
+Conventions are tried from the plainest on, and the one whose outputs best match a reference wins.
+A sign or a scale is never inferred: it is named in a remark, and the candidate is judged as it is.
+"""
+
+import dataclasses
+import itertools
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from lossprobe.candidates import matching
+from lossprobe.candidates.arrays import FRAMEWORKS
+from lossprobe.candidates.calling import BadOutput, Caller, Raised, load
+from lossprobe.candidates.convention import Candidate, Convention
+from lossprobe.candidates.identifying import Identity, identify, name_outputs, remarks_on
+from lossprobe.candidates.observing import Observation, observe
+from lossprobe.candidates.registry import is_installed
+from lossprobe.errors import LossprobeError
+from lossprobe.functions import DEFAULT_FUNCTION, Function, Params
+from lossprobe.workers.guard import guard
+from lossprobe_references.formats import FLOAT32, FLOAT64, Format
+
+# An exception of these types says that the call was wrong, not that the candidate is.
+_MISCALLS = ("TypeError", "AttributeError", "NameError", "ImportError", "ModuleNotFoundError")
+
+
+@dataclass(frozen=True)
+class Probed:
+    convention: Convention
+    function: Function
+    params: Params
+    remarks: tuple[str, ...] = ()
+    answered: bool = True
+    """False if the candidate raised or died on every probe."""
+    has_gradient: bool = False
+    """By autodiff, or as a method beside the loss."""
+    own_format: str | None = None
+    """The precision of a candidate on Python floats."""
+
+
+class _Attempt(NamedTuple):
+    observation: Observation
+    identity: Identity
+    native: bool
+
+    @property
+    def rank(self) -> tuple[float, bool, bool]:
+        return self.identity.score, self.native, not self.observation.caller.convention.looped
+
+    @property
+    def settles(self) -> bool:
+        return self.identity.score == 1 and self.native
+
+
+@dataclass
+class Probe:
+    """A task. Its attempt number `guard.calls` is what a death reports; `fatal` ones are skipped."""
+
+    candidate: Candidate
+    function: Function | None
+    params: dict[str, float | None]
+    quantities: tuple[str, ...] | None
+    formats: tuple[Format, ...]
+    timeout: float
+    fatal: tuple[int, ...] = ()
+    _failures: list[Exception] = field(default_factory=list)
+    _redirect: str | None = None
+
+    def run(self) -> Probed:
+        load(self.candidate, self.function)
+        for format in dict.fromkeys((FLOAT32, FLOAT64, *self.formats)):
+            best = self._best_attempt(format)
+            if best is not None:
+                return self._conclude(best)
+        return self._without_an_answer()
+
+    def _make(self, format: Format, convention: Convention, quantity: str | None = None) -> Caller:
+        loaded = load(self.candidate, self.function)
+        return Caller(loaded, self.candidate, convention, format, self.timeout, quantity)
+
+    def _best_attempt(self, format: Format) -> _Attempt | None:
+        best: _Attempt | None = None
+        for library in self._libraries():
+            for convention in self._conventions(library, format):
+                if best is not None and best.settles and not _column_form(convention, best):
+                    continue
+                attempt = self._attempt(format, convention)
+                if attempt is None:
+                    continue
+                best = attempt if best is None or attempt.rank > best.rank else best
+                if best.settles and best.rank[-1]:
+                    return best
+                returned = attempt.observation.caller.output_library
+                if (
+                    library == "numpy"
+                    and returned in FRAMEWORKS
+                    and not self.candidate.hints.library
+                ):
+                    self._redirect = returned
+                    break
+            if best is not None and best.settles:
+                break
+        return best
+
+    def _libraries(self) -> Iterator[str]:
+        if self.candidate.hints.library is not None:
+            yield self.candidate.hints.library
+            return
+        if self.candidate.hints.device == "cpu":
+            yield "numpy"
+        if self._redirect is not None:  # it took NumPy arrays, and returned its own library's
+            yield self._redirect
+            return
+        if self.candidate.hints.device == "cpu":
+            yield "math"
+        yield from [library for library in FRAMEWORKS if library in sys.modules]
+        # Code such as `x.relu()` names no library, and only torch has such methods.
+        wants_methods = any("ndarray' object has no attr" in str(each) for each in self._failures)
+        if wants_methods and "torch" not in sys.modules and is_installed("torch"):
+            yield "torch"
+
+    def _conventions(self, library: str, format: Format) -> Iterator[Convention]:
+        hints, function = self.candidate.hints, self.function
+        params = tuple((name, value) for name, value in self.params.items())
+        for asks_reduction, as_arrays in itertools.product(
+            (True, False), (False, True) if params else (False,)
+        ):
+            base = Convention(
+                library, asks_reduction=asks_reduction, params=params, params_as_arrays=as_arrays
+            )
+            guard.count_call()
+            try:
+                binding = None if guard.calls in self.fatal else self._make(format, base).binding
+            except Raised as error:
+                self._failures.append(error)
+                continue
+            if binding is None:
+                continue
+            arities = (2, 1) if binding.inputs is None else (len(binding.inputs),)
+            if function is not None and 1 + function.labelled not in arities:
+                wanted = "an input and labels" if function.labelled else "one input"
+                raise LossprobeError(
+                    f"{function.name} takes {wanted}, but {binding.text} takes {binding.inputs}; "
+                    "--keywords names the array parameters and --arg sets the others"
+                )
+            orders = binding.orders
+            if hints.order or hints.keywords:
+                orders = (hints.order == "labels,logits",)
+            for arity, (rows, shape, label_type) in itertools.product(arities, _forms(library)):
+                allowed = (
+                    hints.shape in (None, shape)
+                    and hints.label_type in (None, label_type)
+                    and (arity == 2 or (not rows and label_type == "float"))
+                    and (
+                        function is None or (function.rows, function.labelled) == (rows, arity == 2)
+                    )
+                )
+                for labels_first in (orders if arity == 2 else (False,)) if allowed else ():
+                    yield dataclasses.replace(
+                        base,
+                        shape=shape,
+                        label_type=label_type,
+                        labels_first=labels_first,
+                        rows=rows,
+                        labelled=arity == 2,
+                    )
+            if "reduction=" not in binding.describe(*["x"] * arities[0]) and not params:
+                return  # asking for none changed nothing
+
+    def _attempt(self, format: Format, convention: Convention) -> _Attempt | None:
+        guard.count_call()
+        if guard.calls in self.fatal:
+            return None
+        sets = matching.probe_sets(self.function, convention.rows)
+        try:
+            observation = observe(
+                lambda *how: self._make(format, *how), convention, self.candidate.hints, sets
+            )
+        except (Raised, BadOutput) as error:
+            self._failures.append(error)
+            return None
+        caller = observation.caller
+        native = caller.output_library == caller.adapter.name or (
+            caller.output_library not in FRAMEWORKS and convention.library != "math"
+        )
+        if (convention.library, convention.shape, caller.output_library) == (
+            "numpy",
+            "scalar",
+            "math",
+        ):
+            native = False  # NumPy scalars in and a Python float out: it computes with `math`
+        identity = identify(observation, self.function, self.params, self.candidate.hints.returns)
+        return _Attempt(observation, identity, native)
+
+    def _conclude(self, best: _Attempt) -> Probed:
+        caller, hypothesis = best.observation.caller, best.identity.hypothesis
+        returns = self.candidate.hints.returns or name_outputs(
+            best.observation, best.identity, self.quantities
+        )
+        own_format = None
+        if caller.convention.library == "math":
+            outputs = np.concatenate(
+                [each.ravel() for each in best.observation.outputs[0].values()]
+            )
+            single = np.array_equal(outputs, outputs.astype(np.float32), equal_nan=True)
+            own_format = "float32" if single and best.identity.score >= 0.5 else "float64"
+        return Probed(
+            dataclasses.replace(caller.convention, returns=returns),
+            hypothesis.function,
+            hypothesis.params,
+            remarks_on(best.observation, best.identity, inferred=self.function is None),
+            has_gradient=caller.adapter.differentiates
+            or bool(caller.binding.derivative_method("grad")),
+            own_format=own_format,
+        )
+
+    def _without_an_answer(self) -> Probed:
+        messages = [str(each) for each in self._failures]
+        bad_outputs = [str(each) for each in self._failures if isinstance(each, BadOutput)]
+        deliberate = len(set(messages)) == 1 and not messages[0].startswith(_MISCALLS)
+        if not bad_outputs and (self.fatal or deliberate):
+            return plain_call(self.candidate, self.function, self.params)
+        specific = [each for each in messages if not each.startswith(_MISCALLS)]
+        cause = next(
+            iter([*bad_outputs, *specific, *messages]), "no convention fits the flags given"
+        )
+        raise LossprobeError(
+            f"{self.candidate.name} could not be called: {cause}. It must give one result an "
+            "element, or a mean or sum. To say how to call it, use --library, --order, --keywords, "
+            "--shape, --label-type, --reduction, --returns, --build or --arg"
+        )
+
+
+def plain_call(
+    candidate: Candidate, function: Function | None, params: dict[str, float | None]
+) -> Probed:
+    """For a candidate that fails however it is called: measuring it turns that into a finding."""
+    function, hints = function or DEFAULT_FUNCTION, candidate.hints
+    convention = Convention(
+        hints.library or "numpy",
+        hints.shape or ("2d" if function.rows else "1d"),
+        labels_first=hints.order == "labels,logits",
+        rows=function.rows,
+        labelled=function.labelled,
+    )
+    return Probed(convention, function, function.params(params), answered=False)
+
+
+def _forms(library: str) -> Iterator[tuple[bool, str, str]]:
+    """(rows, shape, label type), plainest first."""
+    shapes = ("scalar", "1d") if library == "math" else ("1d", "column", "row", "scalar")
+    for shape, label_type in itertools.product(shapes, ("float", "int")):
+        yield False, shape, label_type
+    if library == "numpy":
+        yield False, "1d", "dataset"
+    for shape, label_type in itertools.product(("2d", "1d"), ("float", "index")):
+        yield True, shape, label_type
+
+
+def _column_form(convention: Convention, best: _Attempt) -> bool:
+    """A mean over the last axis, as in Keras, is elementwise on a column."""
+    settled = best.observation.caller.convention
+    same = dataclasses.replace(settled, shape="column", reduction="none", returns=("value",))
+    return convention == same

@@ -1,0 +1,44 @@
+"""What the subcommands share: options from the table, and exit statuses."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lossprobe import options
+
+PASSED, FAILED, COULD_NOT_RUN = 0, 1, 2
+
+Command = Callable[..., Any]
+
+
+def with_options(*table: options.Option) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for each in reversed(table):
+            form: dict[str, Any] = {"metavar": each.metavar, "multiple": each.repeatable}
+            form = form if each.metavar else {"is_flag": True}
+            command = click.option(f"--{each.name}", help=each.help, **form)(command)
+        return command
+
+    return decorate
+
+
+out_option = click.option(
+    "--out",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="write a report, by extension: .json, .md",
+)
+
+
+def parse_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    given = {name.replace("_", "-"): value for name, value in flags.items()}
+    return options.parse({name: value for name, value in given.items() if value not in ((), False)})
+
+
+def complain(message: str) -> None:
+    from lossprobe_reports.wording import printable
+
+    click.echo("lossprobe: " + "\n".join(map(printable, message.split("\n"))), err=True)

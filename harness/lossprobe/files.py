@@ -1,0 +1,58 @@
+"""Reading and writing users' text files."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from lossprobe.errors import LossprobeError
+from lossprobe_reports.formats import FORMATS, render
+from lossprobe_reports.model import Run
+
+_MOST_BYTES = 1 << 29
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise LossprobeError(f"{path} is over the limit of {_MOST_BYTES >> 20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise LossprobeError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise LossprobeError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def check_writable(path: Path) -> None:
+    """Before a run, so that its results are not lost after it."""
+    try:
+        if path.is_dir():
+            raise LossprobeError(f"cannot write {path}: it is a folder")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise LossprobeError(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    """Atomically: a reader sees the old file or the whole new one."""
+    check_writable(path)
+    target = path.resolve()
+    partial = target.with_name(f".lossprobe-{os.getpid()}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        partial.replace(target)
+    except OSError as error:
+        raise LossprobeError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_report_path(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise LossprobeError(f"--out {path}: the extension must be one of {', '.join(FORMATS)}")
+    check_writable(path)
+
+
+def write_report(run: Run, path: Path) -> None:
+    check_report_path(path)
+    write_text(path, render(run, path.suffix))

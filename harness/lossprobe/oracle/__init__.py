@@ -1,0 +1,1 @@
+"""The compiled oracle. Only workers import it, because it loads Numba."""

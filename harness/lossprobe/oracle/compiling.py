@@ -1,0 +1,70 @@
+"""Turns Python into cached machine code through Numba."""
+
+import functools
+import hashlib
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from lossprobe.oracle.frame import Column
+
+Kernel = Callable[..., Any]
+
+
+def jit(function: Callable[..., Any], variant: str = "", **names: Any) -> Kernel:
+    """Compiles `function`, with `names` added to its globals, at its first call.
+
+    Call each variant with one set of argument types. Numba's cache notices changes only in the
+    function's own file, and two workers that add to one cache index can swap its entries, so each
+    variant of each version of the source gets files of its own.
+    """
+    copy = types.FunctionType(function.__code__, function.__globals__ | names)
+    copy.__qualname__ = f"{function.__name__}_{variant}_{_source_fingerprint()}"
+    compile: Callable[..., Kernel] = functools.partial(numba.njit, copy, error_model="numpy")
+    try:
+        return compile(cache=True)
+    except RuntimeError:  # no writable cache folder
+        return compile()
+
+
+def vectorise(trace: Callable[..., None]) -> Any:
+    """An intrinsic over a tuple of arrays, whose code is what `trace` does to their columns."""
+
+    def typed(_typing: Any, arrays: Any) -> tuple[Any, Any]:
+        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            columns = []
+            for kind, value in zip(
+                arrays, cgutils.unpack_tuple(builder, arguments[0]), strict=True
+            ):
+                array = context.make_array(kind)(context, builder, value)
+                element = context.get_data_type(kind.dtype)
+                columns.append(Column(builder, array.data, element, array.nitems))
+            trace(*columns)
+            return context.get_dummy_value()
+
+        return numba.types.none(arrays), generate
+
+    return intrinsic(typed)
+
+
+def kernel(trace: Callable[..., None], variant: str) -> Kernel:
+    return jit(_run, variant, traced=vectorise(trace))
+
+
+traced: Any = None  # each variant has its own
+
+
+def _run(*arrays: Any) -> None:
+    traced(arrays)
+
+
+@functools.cache
+def _source_fingerprint() -> str:
+    package = Path(__file__).parent.parent
+    sources = sorted([*package.glob("oracle/**/*.py"), *package.glob("scoring/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

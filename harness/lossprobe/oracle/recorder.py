@@ -1,0 +1,126 @@
+"""Tallies scored points in compiled code, into arrays of fixed size."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from lossprobe.oracle.compiling import Kernel, jit
+from lossprobe.scoring.cells import (
+    BIN_SHIFT,
+    BINS,
+    CELLS,
+    FIRST_BIN,
+    LABEL_CLASSES,
+    cell_of,
+    label_class,
+)
+from lossprobe.scoring.floats import Array, Floats
+from lossprobe.scoring.kinds import DOUBTFUL, SCORED, Kind
+from lossprobe.scoring.tally import Entry, Layout, Place, Point, Tally
+
+_LAST_SCORED = int(max(SCORED))
+_UNSEEN = -1
+_LOWEST, _HIGHEST, _WORST = range(3)
+_X, _Z, _GOT, _ERROR, _LENGTH, _POSITION, _STRIDE = range(7)
+
+register_jitable(cell_of)
+register_jitable(label_class)
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._counts = np.full((LABEL_CLASSES, len(Kind), CELLS), _UNSEEN, np.int64)
+        self._points = np.empty((*self._counts.shape, 3, _STRIDE + 1))
+        self._histogram = np.zeros((LABEL_CLASSES, BINS), np.int64)
+
+    def add(
+        self,
+        scored: tuple[Floats, Floats, Floats, Floats, Array],
+        layout: tuple[int, Array, int],
+        weights: Array | int = 1,
+        fair: bool = True,
+    ) -> None:
+        """`scored` is (x, z, got, errors, kinds); `layout` is (length, positions, stride).
+
+        A weight is the number of points of the same kind and cell that a point stands for.
+        Points that were chosen for their error are not `fair`, and stay out of the percentiles.
+        """
+        *floats, kinds = scored
+        length, positions, stride = layout
+        _compiled()(
+            *(np.require(each, np.float64, "CW") for each in floats),
+            np.require(kinds, np.uint8, "CW"),
+            np.require(positions, np.int64, "CW"),
+            np.full(len(kinds), weights, np.int32),
+            length,
+            stride,
+            fair,
+            self._counts,
+            self._points,
+            self._histogram,
+        )
+
+    def drain(self) -> Tally:
+        """What has been added since the last call."""
+        seen = np.nonzero(self._counts != _UNSEEN)
+        tally = Tally(histogram=self._histogram.copy())
+        columns = (*seen, self._counts[seen], self._points[seen])
+        for label, kind, cell, count, roles in zip(
+            *(each.tolist() for each in columns), strict=True
+        ):
+            points = (Point(*role[:4], Layout(*map(int, role[4:]))) for role in roles)  # type: ignore[arg-type, call-arg]
+            tally.entries[Place(label, Kind(kind), cell)] = Entry(count, *points)
+        self._counts.fill(_UNSEEN)
+        self._histogram.fill(0)
+        return tally
+
+
+@functools.cache
+def _compiled() -> Kernel:
+    return jit(_add)
+
+
+def _add(
+    xs: Any,
+    zs: Any,
+    gots: Any,
+    errors: Any,
+    kinds: Any,
+    positions: Any,
+    weights: Any,
+    length: int,
+    stride: int,
+    fair: bool,
+    counts: Any,
+    points: Any,
+    histogram: Any,
+) -> None:
+    """The orderings are those of `Entry.merged`."""
+    for at in range(len(xs)):
+        x, z, error, kind = xs[at], zs[at], errors[at], kinds[at] % DOUBTFUL
+        label, cell = label_class(z), cell_of(x)
+        first = counts[label, kind, cell] == _UNSEEN
+        counts[label, kind, cell] += weights[at] + first
+        if fair and kind <= _LAST_SCORED and np.isfinite(gots[at]) and np.isfinite(x):
+            bin = (np.float64(error).view(np.int64) >> BIN_SHIFT) - FIRST_BIN
+            histogram[label, min(max(bin, 0), BINS - 1)] += weights[at]
+        for role in range(3):
+            old_x, old_z = points[label, kind, cell, role, _X], points[label, kind, cell, role, _Z]
+            if role == _LOWEST:
+                replaces = x < old_x or (x == old_x and z < old_z)
+            elif role == _HIGHEST:
+                replaces = x > old_x or (x == old_x and z > old_z)
+            else:
+                old_error = points[label, kind, cell, role, _ERROR]
+                nearer = abs(x) < abs(old_x) or (x == old_x and z < old_z)
+                replaces = error > old_error or (error == old_error and nearer)
+            if first or replaces:
+                points[label, kind, cell, role, _X] = x
+                points[label, kind, cell, role, _Z] = z
+                points[label, kind, cell, role, _GOT] = gots[at]
+                points[label, kind, cell, role, _ERROR] = error
+                points[label, kind, cell, role, _LENGTH] = length
+                points[label, kind, cell, role, _POSITION] = positions[at]
+                points[label, kind, cell, role, _STRIDE] = stride

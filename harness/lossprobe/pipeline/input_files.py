@@ -1,0 +1,108 @@
+"""Opens an `--inputs` file without unpickling it or reading it whole."""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from lossprobe.errors import LossprobeError
+from lossprobe.functions import Function
+from lossprobe.options import DTYPES
+from lossprobe.parsing import MOST_ITEMS
+from lossprobe.tasks.given import Stored
+
+_INPUT_NAMES = ("logits", "probs", "x", "p", "inputs", "y_pred", "arr_0")
+_LABEL_NAMES = ("labels", "targets", "z", "y", "t", "y_true", "arr_1")
+_MOST_BYTES = 1 << 38
+
+
+class InputFile:
+    def __init__(self, name: str, scratch: Path) -> None:
+        self.name = name
+        try:
+            self._inputs, self._labels = self._find(Path(name), scratch)
+            arrays = [each.open() for each in (self._inputs, self._labels) if each is not None]
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            if "pickle" in str(cause) or "Python objects" in str(cause):
+                cause = "it is not an array of numbers saved by NumPy, and pickles are never loaded"
+            raise LossprobeError(f"cannot read {name}: {cause}") from error
+        for array in arrays:
+            if array.dtype.kind not in "fiub":
+                raise LossprobeError(
+                    f"{name} holds {array.dtype} data, not real numbers; save bfloat16 as float32"
+                )
+            if not array.size:
+                raise LossprobeError(f"{name} holds an empty array")
+        dtype = arrays[0].dtype.name
+        self.dtypes = (dtype,) if dtype in DTYPES else None
+
+    def _find(self, path: Path, scratch: Path) -> tuple[Stored, Stored | None]:
+        if not zipfile.is_zipfile(path):
+            if path.suffix.lower() == ".npz" and path.is_file():
+                raise ValueError("it is not a complete .npz archive")
+            fields = np.load(path, mmap_mode="r", allow_pickle=False).dtype.names
+            if not fields:
+                return Stored(path), None
+            first, second = self._choose(list(fields))
+            return Stored(path, first), Stored(path, second) if second else None
+        with zipfile.ZipFile(path) as archive:
+            members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+
+            def unpack(key: str) -> Stored:
+                """An archive cannot be mapped, so its arrays are copied out."""
+                if members[key].file_size > _MOST_BYTES:
+                    raise ValueError(f"{key} is over the limit of {_MOST_BYTES >> 30} GiB")
+                with (
+                    archive.open(members[key]) as source,
+                    tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy,
+                ):
+                    shutil.copyfileobj(source, copy)
+                return Stored(Path(copy.name))
+
+            first, second = self._choose(list(members))
+            return unpack(first), unpack(second) if second else None
+
+    def _choose(self, keys: list[str]) -> tuple[str, str | None]:
+        inputs, labels = (
+            next((key for name in names for key in keys if key.lower() == name), None)
+            for names in (_INPUT_NAMES, _LABEL_NAMES)
+        )
+        if len(keys) == 1 and labels is None:
+            return keys[0], None
+        if inputs is None or labels is None:
+            raise LossprobeError(
+                f"{self.name} holds {', '.join(keys) or 'nothing'}: name the arrays logits and labels"
+            )
+        return inputs, labels
+
+    def arrange(self, function: Function) -> tuple[Stored, Stored | None, int, int]:
+        """The inputs, the labels, the number of elements or rows, and the entries in each."""
+        inputs, labels = self._inputs, self._labels if function.labelled else None
+        shape = inputs.open().shape
+        if (
+            function.labelled
+            and not function.rows
+            and labels is None
+            and len(shape) == 2 == shape[1]
+        ):
+            return Stored(inputs.path, 0), Stored(inputs.path, 1), shape[0], 1
+        if function.rows and (labels is None or len(shape) < 2 or not 2 <= shape[-1] <= MOST_ITEMS):
+            raise LossprobeError(
+                f"{self.name}: {function.name} needs logits of shape (rows, classes), with 2 to "
+                f"{MOST_ITEMS:,} classes, and labels"
+            )
+        if labels is not None:
+            given = labels.open().shape
+            fitting = [shape, shape[:-1]] if function.rows else [shape]
+            if _squeezed(given) not in map(_squeezed, fitting):
+                raise LossprobeError(f"{self.name}: logits have shape {shape}, but labels {given}")
+        width = shape[-1] if function.rows else 1
+        return inputs, labels, inputs.open().size // width, width
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]

@@ -1,0 +1,251 @@
+"""Shares a result's budget among tasks. The plan depends on the seed, never on the workers."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from lossprobe.errors import LossprobeError
+from lossprobe.options import MOST_POINTS, Settings
+from lossprobe.pipeline.admitting import Admitted
+from lossprobe.pipeline.input_files import InputFile
+from lossprobe.scoring.floats import snap, to_ordinals
+from lossprobe.scoring.tally import Group, Layout, Point
+from lossprobe.tasks import layouts, search, sweep
+from lossprobe.tasks.batches import LARGEST_BATCH, Batches, batch_point
+from lossprobe.tasks.given import OnePoint, Replay
+from lossprobe.tasks.inputs import listed_soft_labels
+from lossprobe.tasks.monotonic import Monotonic
+from lossprobe.tasks.rows import CLASS_COUNTS, RowSearch
+from lossprobe.tasks.subject import Labels, Subject
+
+DEFAULT_POINTS = 1 << 20
+_SOFT_LABELS_SWEPT = {16: 14, 32: 4, 64: 4}
+_MOST_MPMATH_POINTS = 1 << 26  # about a day on one core
+_REPLAY_SPAN = 1 << 21
+_EDGE_SHARE = 32  # one part in
+
+
+@dataclass(frozen=True)
+class Plan:
+    tasks: Callable[[], Iterator[Any]]
+    """Each has `subject` and `points`, and gives a tally. Made on demand: there may be millions."""
+    points: int
+    labels: Labels
+    exhaustive: bool = False
+    edge_points: int = 0
+    remarks: tuple[str, ...] = ()
+
+
+def plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Plan | str:
+    """A plan, or the reason why there is nothing to test."""
+    subject = admitted.subject
+    if settings.at is not None:
+        return _one_point(subject, settings)
+    labels = _given_labels(subject, settings)
+    if labels == ():
+        return "it takes no soft labels, and --labels has no others"
+    if file is not None:
+        return _replay(
+            subject, file, labels or ((0.0, 1.0) if subject.target.function.labelled else (0.0,))
+        )
+    budget, why = (settings.points, "") if settings.points else _default_budget(admitted)
+    if subject.target.function.rows:
+        if settings.exhaustive:
+            raise LossprobeError("--exhaustive is for elementwise functions; rows are searched")
+        return _rows(subject, settings, labels, budget if not why else 16 * budget)
+
+    format = subject.target.format
+    soft = (
+        listed_soft_labels(format)[: _SOFT_LABELS_SWEPT[format.bits]] if subject.takes_soft else ()
+    )
+    swept = labels or (0.0, 1.0, *soft)
+    total = len(swept) * sum(end - first for first, end in _bit_ranges(subject))
+    most = MOST_POINTS if subject.target.function.compiled else _MOST_MPMATH_POINTS
+    by_default = total <= budget or (format.bits == 16 and not settings.points and not why)
+    if by_default or (settings.exhaustive and total <= most):
+        return _sweep(subject, settings, swept, total)
+    if settings.exhaustive and (format.bits < 64 or settings.dtype == ("float64",)):
+        raise LossprobeError(
+            f"--exhaustive would take {total:.3g} points in {format.name}, over the limit of {most:,}; "
+            "narrow --logits or --labels"
+        )
+    remarks = [f"searched on a smaller budget, {budget:,} points, because {why}"] if why else []
+    if settings.exhaustive:
+        remarks.append("float64 has too many values to sweep, so it was searched")
+    searched = labels or ((0.0, 1.0, None, None) if subject.takes_soft else (0.0, 1.0))
+    return _search(subject, settings, searched, budget, tuple(remarks))
+
+
+def _given_labels(subject: Subject, settings: Settings) -> tuple[float, ...] | None:
+    if not subject.target.function.labelled:
+        return (0.0,)
+    if settings.labels is None:
+        return None
+    labels = dict.fromkeys(snap(settings.labels, subject.target.format).tolist())
+    return tuple(each for each in labels if subject.takes_soft or each in (0, 1))
+
+
+def _default_budget(admitted: Admitted) -> tuple[int, str]:
+    """About a second's worth, and the reason if that is less than usual."""
+    convention = admitted.subject.convention
+    if not admitted.subject.target.function.compiled:
+        return 1 << 12, "the reference runs in mpmath"
+    if convention.looped and (convention.library, convention.shape) != ("math", "scalar"):
+        return 1 << (12 if admitted.traits.compiles else 16), "each point takes a call"
+    return DEFAULT_POINTS, ""
+
+
+def _bit_ranges(subject: Subject) -> list[tuple[int, int]]:
+    format = subject.target.format
+    low, high, infinity = to_ordinals([*subject.domain, math.inf], format).tolist()
+    sign = 1 << (format.bits - 1)
+    ranges = [(max(low, 0), high + 1), (sign + max(-high, 0), sign - low + 1)]
+    if subject.tests_nan:
+        ranges += [(infinity + 1, sign), (sign + infinity + 1, 2 * sign)]
+    joined: list[tuple[int, int]] = []
+    for first, end in sorted(each for each in ranges if each[1] > each[0]):
+        joined.append((joined.pop()[0], end) if joined and joined[-1][1] == first else (first, end))
+    return joined
+
+
+def _side_checks(
+    subject: Subject, settings: Settings, labels: Labels, budget: int, swept: bool
+) -> list[Any]:
+    """The tasks that compare calls with each other."""
+    target, convention, seed = subject.target, subject.convention, (settings.seed, 1)
+    if settings.points and swept:  # what the sweep leaves
+        budget = min(
+            budget, settings.points - len(labels) * sum(b - a for a, b in _bit_ranges(subject))
+        )
+    tasks: list[Any] = []
+    if not convention.one_at_a_time and budget >= 1024:
+        tasks.append(
+            layouts.Layouts(
+                subject, labels, min(budget // 80, layouts.MOST_POINTS), seed, not swept
+            )
+        )
+    if target.function.increasing and target.quantity == "value" and budget >= 1024:
+        every_float = swept and target.format.bits == 16 and budget >= 1 << 17
+        tasks.append(
+            Monotonic(subject, 1 << 16 if every_float else min(budget // 256, 1 << 15), seed)
+        )
+    if convention.reduction != "none" and target.quantity == "value":
+        tasks.append(
+            Batches(subject, labels, min(settings.points or LARGEST_BATCH, LARGEST_BATCH), seed)
+        )
+    return tasks
+
+
+def _sweep(subject: Subject, settings: Settings, labels: tuple[float, ...], total: int) -> Plan:
+    slow = subject.convention.looped or not subject.target.function.compiled
+    span = 1 << 13 if slow else sweep.SPAN
+
+    def tasks() -> Iterator[Any]:
+        for label in labels:
+            for first, end in _bit_ranges(subject):
+                for start in range(first // span * span, end, span):
+                    yield sweep.Sweep(
+                        subject,
+                        label,
+                        max(start, first),
+                        min(start + span, end) - max(start, first),
+                    )
+        yield from _side_checks(subject, settings, labels, _usual(subject), swept=True)
+
+    return Plan(tasks, total, labels, exhaustive=True)
+
+
+def _usual(subject: Subject) -> int:
+    return DEFAULT_POINTS if subject.target.function.compiled else 1 << 12
+
+
+def _search(
+    subject: Subject, settings: Settings, labels: Labels, budget: int, remarks: tuple[str, ...]
+) -> Plan:
+    sides = _side_checks(subject, settings, labels, budget, swept=False)
+    edge_points = min(budget // (_EDGE_SHARE if budget >= 1 << 16 else 8), 1 << 15)
+    share = (budget - edge_points - sum(each.points for each in sides)) // len(labels)
+    if not share:
+        raise LossprobeError(f"--points {budget} is too few for {len(labels)} labels")
+    pieces = -(-share // search.SPAN)
+
+    def tasks() -> Iterator[Any]:
+        for piece in range(pieces):
+            for at, label in enumerate(labels):
+                yield search.Search(subject, label, share // pieces, (settings.seed, 0, at, piece))
+        yield from sides
+
+    return Plan(
+        tasks, budget, tuple(dict.fromkeys(labels)), edge_points=edge_points, remarks=remarks
+    )
+
+
+def _rows(
+    subject: Subject, settings: Settings, labels: tuple[float, ...] | None, budget: int
+) -> Plan:
+    kinds = sorted({0 < each < 1 for each in labels} if labels else {False, subject.takes_soft})
+    share = min(budget, settings.points or budget) // len(kinds)
+    # Half goes to two and three classes, where faults are plainest.
+    portions = [(count, share // (4 if count <= 3 else 8)) for count in CLASS_COUNTS]
+    widest = CLASS_COUNTS[-1] if not settings.points else 0  # one row of it at the least
+    portions = [(count, points) for count, points in portions if points >= count or count <= widest]
+    if not portions:
+        raise LossprobeError(f"--points {budget} is too few for rows")
+
+    def tasks() -> Iterator[Any]:
+        for soft in kinds:
+            for count, points in portions:
+                pieces = -(-points // search.SPAN)
+                for piece in range(pieces):
+                    yield RowSearch(
+                        subject, soft, count, points // pieces, (settings.seed, soft, count, piece)
+                    )
+
+    remark = f"rows of {portions[0][0]} to {portions[-1][0]:,} classes"
+    return Plan(tasks, budget, tuple(None if soft else 1.0 for soft in kinds), remarks=(remark,))
+
+
+def _replay(subject: Subject, file: InputFile, labels: tuple[float, ...]) -> Plan:
+    inputs, stored_labels, count, width = file.arrange(subject.target.function)
+    sources: list[Any] = [stored_labels] if stored_labels else list(labels)
+    span = max(_REPLAY_SPAN // width, 1)
+
+    def tasks() -> Iterator[Any]:
+        for source in sources:
+            for first in range(0, count, span):
+                yield Replay(subject, file.name, inputs, source, first, min(span, count - first))
+
+    return Plan(tasks, count * len(sources), (None,) if stored_labels else labels)
+
+
+def _one_point(subject: Subject, settings: Settings) -> Plan | str:
+    assert settings.at is not None
+    function = subject.target.function
+    if len(settings.at) != 1 + function.labelled:
+        raise LossprobeError(
+            f"--at must be {'X,Z' if function.labelled else 'X'} for {function.name}"
+        )
+    xs, zs = (
+        tuple(snap(each, subject.target.format).tolist())
+        for each in (settings.at[0], settings.at[-1])
+    )
+    zs = zs if function.labelled else (0.0,) * len(xs)
+    if any(x < function.domain[0] or x > function.domain[1] for x in xs):
+        raise LossprobeError(f"--at lies outside the domain of {function.name}")
+    if not subject.takes_soft and any(0 < z < 1 for z in zs):
+        return "it takes no soft labels"
+    if settings.batch and (
+        subject.convention.reduction == "none" or subject.target.quantity != "value"
+    ):
+        return "--batch is for a value that is a mean or a sum"
+    if settings.batch:
+        point = batch_point(Group(xs, zs, batch=settings.batch))
+    elif function.rows != (len(xs) > 1):
+        raise LossprobeError(
+            f"--at takes {'a row of two or more' if function.rows else 'one input'} for {function.name}"
+        )
+    else:
+        layout = Layout(*settings.layout or ())
+        point = Point(xs[0], zs[0], math.nan, 0.0, layout, Group(xs, zs) if function.rows else None)
+    return Plan(lambda: iter([OnePoint(subject, point)]), 1, (None if function.rows else point.z,))

@@ -1,0 +1,116 @@
+"""Turns a worker's death into a finding with a witness, and a range of inputs to keep out of.
+
+Each death costs a new process, and each hang a wait, so there is no bisection. Single inputs are
+tried outwards from zero until one is fatal, then inwards from the far end; the range between the
+two is kept out of.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from lossprobe.scoring.cells import cell_of, label_class
+from lossprobe.scoring.floats import snap, step
+from lossprobe.scoring.kinds import Kind
+from lossprobe.scoring.tally import Entry, Place, Point, Tally
+from lossprobe.tasks.autopsy import Recall, Walk
+from lossprobe.tasks.inputs import hard_points
+from lossprobe.tasks.subject import Subject
+from lossprobe.workers.pool import Pool
+from lossprobe.workers.process import Death
+
+# The whole timeout has run out once already; one element that takes this long is its cause.
+_SECONDS_A_POINT = 0.5
+_MOST_RANGES = 3  # each sign, and NaN
+
+
+def investigate(pool: Pool, task: Any, death: Death, tally: Tally) -> Subject:
+    """Records what is found, and returns the subject with any new quarantine."""
+    subject: Subject = task.subject
+    recalled = pool.run(Recall(subject, task, death.call))
+    suspects = [] if isinstance(recalled, Death) else recalled
+    if suspects and suspects[0].group is None and len(suspects) > 1:
+        before = subject
+        ladder = [
+            suspects[0]._replace(x=x)
+            for x in hard_points(subject.target.format, subject.domain).tolist()
+        ]
+        for _ in range(_MOST_RANGES):
+            widened = _quarantine_one(pool, subject, [*suspects, *ladder], tally)
+            if widened is None:
+                break
+            subject = widened
+        if subject is not before:
+            return subject
+    found = _first_fatal(pool, subject, suspects) if len(suspects) > 1 else (0, death)
+    if suspects and found is not None:
+        _record(tally, found[1], [suspects[found[0]]])
+    else:
+        cause = f"{death.cause}, in a call on {len(suspects):,} inputs; none does it alone"
+        inside = float(np.clip(0.5, *subject.domain))
+        _record(
+            tally,
+            dataclasses.replace(death, cause=cause),
+            suspects[:1] or [Point(inside, 0.0, math.nan, 0.0)],
+        )
+    return subject
+
+
+def _first_fatal(pool: Pool, subject: Subject, points: list[Point]) -> tuple[int, Death] | None:
+    hurried = dataclasses.replace(subject, timeout=min(subject.timeout, _SECONDS_A_POINT))
+    outcome = pool.run(Walk(hurried, points)) if points else None
+    return None if outcome is None else (max(outcome.call - 1, 0), outcome)
+
+
+def _quarantine_one(
+    pool: Pool, subject: Subject, points: list[Point], tally: Tally
+) -> Subject | None:
+    format = subject.target.format
+    barred = subject.off_limits(*(np.array([point[at] for point in points]) for at in (0, 1)))
+    outwards = sorted(
+        (point for point, out in zip(points, barred, strict=True) if not out),
+        key=lambda point: (math.isnan(point.x), abs(point.x)),
+    )
+    found = _first_fatal(pool, subject, outwards)
+    if found is None:
+        return None
+    near, death = outwards[found[0]], found[1]
+    if math.isnan(near.x):
+        _record(tally, death, [near])
+        return dataclasses.replace(subject, quarantine=(*subject.quarantine, (math.nan, math.nan)))
+
+    sign = -1 if near.x < 0 else 1
+    side = [each for each in outwards if sign * each.x > abs(near.x)]
+    fatal = [near]
+    if far := _first_fatal(pool, subject, side[::-1]):
+        inside = side[: len(side) - far[0]]
+        simple = [each for each in inside if each.x.is_integer() and not near.x.is_integer()][:1]
+        fatal += [inside[-1], *(simple if _first_fatal(pool, subject, simple) else [])]
+    _record(tally, death, fatal)
+
+    low, high = min(each.x for each in fatal), max(each.x for each in fatal)
+    xs = snap([each.x for each in outwards], format)
+    below, above = xs[xs < low], xs[xs > high]
+    ends = (
+        float(step(below.max(), 1, format)) if len(below) and sign * below.max() >= 0 else low,
+        float(step(above.min(), -1, format)) if len(above) and sign * above.min() >= 0 else high,
+    )
+    edges = [near._replace(x=end) for end in ends]
+    tally.add(
+        Place(label_class(near.z), Kind.UNTESTED, cell_of(near.x)),
+        Entry(0, edges[0], edges[1], near),
+    )
+    return dataclasses.replace(subject, quarantine=(*subject.quarantine, ends))
+
+
+def _record(tally: Tally, death: Death, points: list[Point]) -> None:
+    points = [each._replace(detail=death.cause) for each in points]
+    witness = min(points, key=lambda each: (not each.x.is_integer(), abs(each.x)))
+    batched = witness.group is not None and witness.group.batch is not None
+    place = Place(
+        label_class(witness.z), Kind.HANG if death.hung else Kind.CRASH, cell_of(witness.x), batched
+    )
+    by_x = sorted(points, key=lambda each: each.x)
+    tally.add(place, Entry(len({each.x for each in points}), by_x[0], by_x[-1], witness))

@@ -1,0 +1,85 @@
+"""The one-line command that reproduces a finding."""
+
+import shlex
+
+from lossprobe.candidates.convention import Hints
+from lossprobe.options import CALLING, Settings
+from lossprobe.scoring.floats import step
+from lossprobe.scoring.kinds import FAILURES, Kind
+from lossprobe.tasks.subject import Subject
+from lossprobe_reports import numbers
+from lossprobe_reports.model import Witness
+
+Flag = tuple[str, str | None]
+
+
+def replay_command(subject: Subject, settings: Settings, kind: Kind, witness: Witness) -> str:
+    flags = [*_subject_flags(subject, settings), *_point_flags(subject, kind, witness)]
+    if kind not in FAILURES:
+        flags.append(("strict", None))
+    name = subject.candidate.name
+    if subject.candidate.pickled is not None and ":" not in name:  # a closure or a lambda
+        keywords: dict[str, object] = {}
+        for flag, value in flags:
+            repeated = [each for other, each in flags if other == flag]
+            keywords[flag.replace("-", "_")] = (
+                True if value is None else value if len(repeated) == 1 else repeated
+            )
+        return f"lossprobe.check({', '.join([name, *(f'{key}={value!r}' for key, value in keywords.items())])})"
+    words = (
+        f"--{flag}"
+        if value is None
+        else f"--{flag}{'=' if flag in ('at', 'logits') else ' '}{shlex.quote(value)}"
+        for flag, value in flags
+    )
+    return " ".join(["lossprobe check", shlex.quote(name), *words])
+
+
+def _subject_flags(subject: Subject, settings: Settings) -> list[Flag]:
+    target = subject.target
+    flags: list[Flag] = [("dtype", target.format.name)]
+    guessed = [pair for pair in target.params if pair not in target.function.params({})]
+    # Where the probes chose these unaided they will again, unless the candidate only nearly fits.
+    if settings.function or target.function.name != "bce-logits":
+        flags.append(("function", target.function.name))
+    flags += [
+        ("param", f"{name}={value!r}") for name, value in dict((*guessed, *settings.param)).items()
+    ]
+    if target.quantity != "value" or subject.convention.library not in ("numpy", "math"):
+        flags.append(("quantity", target.quantity))
+    for option in CALLING:
+        field = option.name.replace("-", "_")
+        value = getattr(settings.hints, field)
+        if option.repeatable:
+            flags += [(option.name, f"{name}={code}") for name, code in value]
+        elif value != getattr(Hints, field):
+            flags.append(
+                (
+                    option.name,
+                    None if value is True else value if isinstance(value, str) else ",".join(value),
+                )
+            )
+    for name in ("max_ulp", "timeout"):
+        if getattr(settings, name) != getattr(Settings, name):
+            flags.append(
+                (name.replace("_", "-"), f"{getattr(settings, name)!r}".removesuffix(".0"))
+            )
+    return flags
+
+
+def _point_flags(subject: Subject, kind: Kind, witness: Witness) -> list[Flag]:
+    format = subject.target.format
+    texts = [
+        numbers.row_text([each] if isinstance(each, str) else each, format.name)
+        for each in witness.inputs
+    ]
+    if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):  # it takes two calls to show these
+        low = step(float.fromhex(str(witness.inputs[0])), -int(kind == Kind.NON_MONOTONIC), format)
+        span = f"{numbers.shortest(float(low), format.name)}:{texts[0]}"
+        return [("logits", span), *(("labels", each) for each in texts[1:])]
+    flags: list[Flag] = [("at", ",".join(texts))]
+    if witness.batch is not None:
+        flags.append(("batch", str(witness.batch)))
+    if witness.layout[0] > 1:
+        flags.append(("layout", ":".join(map(str, witness.layout))))
+    return flags

@@ -1,0 +1,1 @@
+"""What an error is, which kind it is, and how errors add up. Nothing here is compiled."""

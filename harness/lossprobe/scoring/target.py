@@ -1,0 +1,30 @@
+"""What one result is measured against."""
+
+from dataclasses import dataclass
+
+from lossprobe.functions import REALS, Function, Params
+from lossprobe.scoring.kinds import Limits
+from lossprobe_references.formats import Format
+
+
+@dataclass(frozen=True)
+class Target:
+    function: Function
+    params: Params
+    quantity: str
+    format: Format
+    budget: float = 10.0
+    flushes: bool = False
+
+    @property
+    def limits(self) -> Limits:
+        lowest, highest = self.function.range if self.quantity == "value" else REALS
+        return Limits(
+            budget=self.budget,
+            lowest=lowest,
+            highest=highest,
+            precision=self.format.precision,
+            smallest_normal=self.format.smallest_normal,
+            largest=self.format.largest,
+            flushed_below=self.format.smallest_normal if self.flushes else 0.0,
+        )

@@ -1,0 +1,182 @@
+"""A task's way to the candidate and the oracle: inputs in, outputs scored and tallied."""
+
+import functools
+import math
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from lossprobe.candidates.calling import Caller, Raised, load
+from lossprobe.candidates.convention import Candidate, Convention
+from lossprobe.functions import Function
+from lossprobe.scoring.floats import Array, Floats, dtype_of
+from lossprobe.scoring.judging import judge
+from lossprobe.scoring.kinds import Kind
+from lossprobe.scoring.tally import Layout, Point, Tally
+from lossprobe.tasks.isolating import call_around_exceptions
+from lossprobe.tasks.subject import Subject
+from lossprobe.workers.guard import guard
+from lossprobe_references.formats import Format
+
+if TYPE_CHECKING:
+    from lossprobe.oracle.recorder import Recorder
+    from lossprobe.oracle.screen import Screen
+
+BLOCK = 1 << 15  # with its temporaries, it stays in the second-level cache
+LENGTHS = (1, 31, 4099, BLOCK)
+"""All that a candidate which may be compiled ever sees. The odd ones leave vector remainders."""
+
+
+class Scored(NamedTuple):
+    x: Floats
+    z: Floats
+    got: Floats
+    errors: Floats
+    kinds: Array
+
+
+class Intercepted(BaseException):
+    """Carries the inputs of the call that `Bench.intercepted_call` names."""
+
+
+@functools.cache
+def _caller(
+    candidate: Candidate,
+    loaded_for: Function | None,
+    convention: Convention,
+    format: Format,
+    timeout: float,
+    quantity: str,
+) -> Caller:
+    return Caller(load(candidate, loaded_for), candidate, convention, format, timeout, quantity)
+
+
+@functools.cache
+def recorder() -> "Recorder":
+    from lossprobe.oracle.recorder import Recorder
+
+    return Recorder()
+
+
+class Bench:
+    intercepted_call: ClassVar[int | None] = None
+
+    def __init__(self, subject: Subject, appeals: int = 1024) -> None:
+        self.subject, self.target, self._appeals = subject, subject.target, appeals
+        self.dtype = dtype_of(self.target.format)
+        self.caller = _caller(
+            subject.candidate,
+            subject.loaded_for,
+            subject.convention,
+            self.target.format,
+            subject.timeout,
+            self.target.quantity,
+        )
+        self.row_count: int | None = None
+        """For a row function, the one length that calls are padded to."""
+        self.tally = Tally()
+        """For what a task records itself; `finish` adds the rest."""
+
+    @functools.cached_property
+    def screen(self) -> "Screen":
+        from lossprobe.oracle.screen import Screen  # loads Numba, which many tasks can do without
+
+        return Screen(self.target, self._appeals)
+
+    @functools.cached_property
+    def recorder(self) -> "Recorder":
+        recorder().drain()  # of a task that ended in an error
+        return recorder()
+
+    def finish(self) -> Tally:
+        self.tally.absorb(self.recorder.drain())
+        self.tally.mpmath_points += self.screen.mpmath_points
+        return self.tally
+
+    def announce(self, *inputs: object) -> None:
+        """Numbers the coming call, so that a death can be traced to its inputs."""
+        guard.count_call()
+        if guard.calls == Bench.intercepted_call:
+            raise Intercepted(*inputs)
+
+    def padded(self, count: int) -> int:
+        if not self.caller.adapter.compiles or self.subject.convention.looped:
+            return count
+        if self.target.function.rows:
+            return self.row_count or count
+        return next(length for length in LENGTHS if length >= count)
+
+    def call(
+        self, x: Floats, z: Floats, length: int, stride: int = 1
+    ) -> tuple[Floats, dict[int, str]]:
+        """One call on fresh copies, repeated up to `length`. May raise `Raised`."""
+        self.announce(x, z)
+        got, raised = self.caller(*(self._laid_out(each, length, stride) for each in (x, z)))
+        return got[: len(x)].astype(np.float64), {at: raised[at] for at in raised if at < len(x)}
+
+    def _laid_out(self, values: Floats, length: int, stride: int) -> Array:
+        typed = values.astype(self.dtype)
+        if length != len(values):
+            typed = np.resize(typed, (length, *values.shape[1:]))
+        return typed if stride == 1 else np.repeat(typed, stride, axis=0)[::stride]
+
+    def outputs(self, x: Floats, z: Floats, barred: Array) -> tuple[Floats, Array]:
+        """The outputs, and for each point OK or the kind that says why there is none."""
+        return call_around_exceptions(
+            lambda part: self.call(x[part], z[part], self.padded(len(x[part]))),
+            x,
+            barred,
+            self.caller.output_shape(x),
+        )
+
+    def scored(self, x: Floats, z: Floats) -> Scored:
+        got, states = self.outputs(x, z, self.subject.off_limits(x, z))
+        if not states.any():
+            return Scored(x, z, got, *self.screen.score(x, z, got))
+        errors, answered = np.zeros(len(x)), states == Kind.OK
+        states[(states == Kind.EXCEPTION) & np.isinf(x)] = Kind.INFINITE_INPUT
+        errors[answered], states[answered] = self.screen.score(
+            x[answered], z[answered], got[answered]
+        )
+        return Scored(x, z, got, errors, states)
+
+    def measure(self, x: Floats, z: Floats, fair: bool = True) -> Scored:
+        """Calls, scores and tallies one block."""
+        scored = self.scored(x, z)
+        self.recorder.add(scored, (self.padded(len(x)), np.arange(len(x)), 1), fair=fair)
+        return scored
+
+    def replay(self, point: Point) -> float:
+        """The output at one point, in the point's layout. May raise `Raised`."""
+        group = point.group
+        if group is not None and group.batch is not None:
+            self.announce([point])
+            pattern = np.array(group.xs), np.array(group.zs)
+            return self.caller.reduced(*(self._laid_out(each, group.batch, 1) for each in pattern))
+        length, position, stride = Layout() if self.subject.convention.looped else point.layout
+        x, z = ([point.x], [point.z]) if group is None else ([group.xs], [group.zs])
+        copies = (np.repeat(np.array(each), position + 1, axis=0) for each in (x, z))
+        got, raised = self.call(*copies, length, stride)  # type: ignore[call-arg, arg-type]
+        if raised:
+            raise Raised(raised[0])
+        return float(np.ravel(got[position])[(group and group.element) or 0])
+
+    def measure_alone(self, point: Point) -> None:
+        """Replays one point, and tallies mpmath's ruling on it."""
+        try:
+            got = self.replay(point)
+        except Raised as error:
+            infinite = np.isinf(point.x if point.group is None else point.group.xs).any()
+            kind = Kind.INFINITE_INPUT if infinite else Kind.EXCEPTION
+            self.tally.record(kind, point._replace(detail=str(error)))
+            return
+        reduction = self.subject.convention.reduction
+        ruling = judge(self.target, point.x, point.z, got, point.group, reduction)
+        self.tally.record(ruling.kind, point._replace(got=got, error=ruling.error))
+
+    def allows(self, point: Point) -> bool:
+        """Whether a point that was not planned may be tried."""
+        xs = np.array([point.x] if point.group is None else point.group.xs)
+        low, high = self.subject.domain
+        inside = all(math.isnan(x) or low <= x <= high for x in xs)
+        return inside and not self.subject.off_limits(xs, np.full(len(xs), point.z)).any()

@@ -1,0 +1,133 @@
+"""Recomputes in mpmath every point that a report will show, and finds a simple witness."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lossprobe.candidates.calling import BadOutput, Raised
+from lossprobe.scoring.floats import step
+from lossprobe.scoring.judging import Ruling, cross_examine, judge
+from lossprobe.scoring.kinds import DOUBTFUL, Kind
+from lossprobe.scoring.regions import Region
+from lossprobe.scoring.tally import Layout, Point
+from lossprobe.tasks.bench import Bench
+from lossprobe.tasks.subject import Subject
+from lossprobe_references.precision import context
+from lossprobe_reports.numbers import shortest
+
+# Kinds that come from how the call went, or from two calls, and not from one output's error.
+_OBSERVED = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, Kind.LAYOUT_DEPENDENT, Kind.NON_MONOTONIC)
+
+
+class Confirmed(NamedTuple):
+    kind: Kind
+    point: Point
+    """With mpmath's error."""
+    exact: str
+
+
+def _rule(subject: Subject, point: Point) -> Ruling:
+    return judge(
+        subject.target, point.x, point.z, point.got, point.group, subject.convention.reduction
+    )
+
+
+def confirm(subject: Subject, kind: Kind, point: Point) -> Confirmed:
+    ruling = _rule(subject, point)
+    # The tally does not keep the oracle's doubts, so mpmath may change a kind, but not an error.
+    cross_examine(subject.target, point, kind + DOUBTFUL, point.error, ruling)
+    return Confirmed(
+        kind if kind in _OBSERVED else ruling.kind,
+        point._replace(error=ruling.error),
+        context().nstr(ruling.exact, 30).lstrip("+"),
+    )
+
+
+@dataclass(frozen=True)
+class ConfirmPoints:
+    subject: Subject
+    points: tuple[tuple[Kind, Point], ...]
+
+    def run(self) -> list[Confirmed]:
+        return [confirm(self.subject, kind, point) for kind, point in self.points]
+
+
+@dataclass(frozen=True)
+class ConfirmRegion:
+    """Gives the region's worst point and its witness."""
+
+    subject: Subject
+    region: Region
+    any_soft_label: bool
+    simplifies: bool
+    calls_candidate: bool = True
+
+    def run(self) -> tuple[Confirmed, Confirmed]:
+        kind, entry = self.region.kind, self.region.entry
+        confirm(self.subject, kind, entry.lowest)
+        confirm(self.subject, kind, entry.highest)
+        worst = confirm(self.subject, kind, entry.worst)
+        if not self.calls_candidate or worst.kind != kind or kind in (Kind.CRASH, Kind.HANG):
+            return worst, worst
+        bench = Bench(self.subject)
+        if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):
+            return worst, worst._replace(point=self._with_counterpart(bench, worst.point))
+        return worst, confirm(self.subject, kind, self._witness(bench, worst.point))
+
+    def _with_counterpart(self, bench: Bench, point: Point) -> Point:
+        """Says what the same call gives at the float below, or in another layout."""
+        format = bench.target.format
+        if self.region.kind == Kind.NON_MONOTONIC:
+            below = float(step(point.x, -1, format))
+            others = {f"the float below, {shortest(below, format.name)},": point._replace(x=below)}
+        else:
+            others = {
+                "the same input alone": point._replace(layout=Layout()),
+                "the same input in an array of 4099": point._replace(layout=Layout(4099)),
+            }
+        for wording, other in others.items():
+            try:
+                got = bench.replay(other)
+            except Raised:
+                continue
+            if got != point.got:
+                return point._replace(detail=f"{wording} gives {shortest(got, format.name)}")
+        return point
+
+    def _witness(self, bench: Bench, worst: Point) -> Point:
+        from lossprobe.tasks.simplifying import simplify
+
+        kind, entry = self.region.kind, self.region.entry
+
+        @functools.cache
+        def rerun(point: Point) -> Point | None:
+            """The point as it comes out now, if it fails as the worst one does."""
+            outside = point.group is None and (
+                point.x < entry.lowest.x or point.x > entry.highest.x
+            )
+            if outside or not bench.allows(point):
+                return None
+            try:
+                point = point._replace(got=bench.replay(point))
+            except Raised as error:
+                raising = kind in (Kind.EXCEPTION, Kind.INFINITE_INPUT)
+                return (
+                    point._replace(got=math.nan, error=0.0, detail=str(error)) if raising else None
+                )
+            except BadOutput:
+                return None
+            ruling = _rule(self.subject, point)
+            # A tail that is lost altogether is the more telling symptom, so the witness keeps it.
+            same = ruling.kind == kind and (point.got == 0 or worst.got != 0)
+            return point._replace(error=ruling.error) if same else None
+
+        start = next(filter(rerun, (worst._replace(layout=Layout()), worst)), None)
+        if start is None:
+            return worst._replace(
+                detail=worst.detail or "seen among other inputs; it did not recur alone"
+            )
+        if not self.simplifies:
+            return rerun(start) or worst
+        simple = simplify(bench, start, lambda point: rerun(point) is not None, self.any_soft_label)
+        return rerun(simple) or worst

@@ -1,0 +1,103 @@
+"""Inputs that the user supplies: a slice of an `--inputs` file, or the one point of `--at`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lossprobe.errors import LossprobeError
+from lossprobe.scoring.floats import Array, Floats, snap
+from lossprobe.scoring.tally import Point, Tally
+from lossprobe.tasks.bench import BLOCK, Bench
+from lossprobe.tasks.rows import measure_rows
+from lossprobe.tasks.subject import Subject
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array in a .npy file, or one field or column of it."""
+
+    path: Path
+    part: str | int | None = None
+
+    def open(self) -> Array:
+        array: Array = np.load(self.path, mmap_mode="r", allow_pickle=False)
+        if self.part is None:
+            return array
+        return array[self.part] if isinstance(self.part, str) else array[:, self.part]
+
+
+@dataclass(frozen=True)
+class Replay:
+    subject: Subject
+    name: str
+    inputs: Stored
+    labels: Stored | float
+    first: int
+    points: int
+    """Elements, or rows."""
+
+    def run(self) -> Tally:
+        bench, inputs = Bench(self.subject), self.inputs.open()
+        function, format = bench.target.function, bench.target.format
+        width = inputs.shape[-1] if function.rows else 1
+        size, end = max(BLOCK // width, 1), self.first + self.points
+        bench.row_count = min(size, self.points)
+        for start in range(self.first, end, size):
+            stop = min(start + size, end)
+            x = np.array(inputs.flat[start * width : stop * width], np.float64)
+            self._require(x, *function.domain, "input", start * width, nan_allowed=True)
+            z = self._labels(start, stop, width, inputs.size)
+            if function.rows:
+                measure_rows(bench, *(snap(each, format).reshape(-1, width) for each in (x, z)))
+            else:
+                bench.measure(snap(x, format), snap(z, format))
+        return bench.finish()
+
+    def _labels(self, start: int, stop: int, width: int, entries: int) -> Floats:
+        if not isinstance(self.labels, Stored):
+            return np.full(stop - start, self.labels)
+        stored = self.labels.open()
+        if stored.size == entries:
+            z = np.array(stored.flat[start * width : stop * width], np.float64)
+            self._require(z, 0, 1, "label", start * width)
+            return z
+        indices = np.array(stored.flat[start:stop], np.float64)
+        self._require(
+            np.where(indices % 1 == 0, indices, np.nan), 0, width - 1, "class index", start
+        )
+        return (indices[:, None] == np.arange(width)).astype(np.float64)
+
+    def _require(
+        self,
+        values: Floats,
+        low: float,
+        high: float,
+        what: str,
+        offset: int,
+        nan_allowed: bool = False,
+    ) -> None:
+        bad = np.flatnonzero(
+            (values < low) | (values > high) | (np.isnan(values) & (not nan_allowed))
+        )
+        if len(bad):
+            raise LossprobeError(
+                f"{self.name}: {what} number {offset + bad[0]} is {values[bad[0]]:g}, "
+                f"outside {low:g} to {high:g}"
+            )
+
+
+@dataclass(frozen=True)
+class OnePoint:
+    subject: Subject
+    point: Point
+    points: int = 1
+
+    def run(self) -> Tally:
+        bench = Bench(self.subject)
+        group = self.point.group
+        if group is None or group.batch is not None:
+            bench.measure_alone(self.point)
+            return bench.tally
+        measure_rows(bench, np.array([group.xs]), np.array([group.zs]))
+        return bench.finish()

@@ -1,0 +1,75 @@
+"""The same inputs at other lengths, positions and strides."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossprobe.candidates.calling import Raised
+from lossprobe.scoring.floats import Floats, from_ordinals
+from lossprobe.scoring.kinds import FAILURES, Kind
+from lossprobe.scoring.tally import Tally
+from lossprobe.tasks import inputs
+from lossprobe.tasks.bench import LENGTHS, Bench, Scored
+from lossprobe.tasks.subject import Labels, Subject
+
+_SINGLE, _SHORT, _LONG, _ = LENGTHS
+MOST_POINTS = 3 * _LONG
+_STRIDE = 3
+
+
+@dataclass(frozen=True)
+class Layouts:
+    subject: Subject
+    labels: Labels
+    points: int
+    seed: tuple[int, ...]
+    counted: bool
+    """False after a sweep, which has counted these inputs already."""
+
+    def run(self) -> Tally:
+        bench, rng = Bench(self.subject), np.random.default_rng(self.seed)
+        format, count = bench.target.format, self.points // 3
+        x = from_ordinals(
+            rng.permutation(inputs.stratified(rng, count, format, self.subject.domain)), format
+        )
+        z = np.choose(
+            rng.integers(0, len(self.labels[:32]), count),
+            [inputs.labels_for(rng, count, format, label) for label in self.labels[:32]],
+        )
+        allowed = ~self.subject.off_limits(x, z)
+        if not allowed.any():
+            return bench.finish()
+        base = bench.scored(x[allowed], z[allowed])
+        shown = np.flatnonzero(self.counted | np.isin(base.kinds, FAILURES))
+        layout = bench.padded(len(base.x)), shown, 1
+        bench.recorder.add(Scored(*(each[shown] for each in base)), layout, int(self.counted))
+
+        answered = np.flatnonzero(~np.isin(base.kinds, (Kind.EXCEPTION, Kind.UNTESTED)))
+        self._compare(bench, base, answered[::-1][None], _STRIDE)
+        self._compare(bench, base, answered[: count // 4 // _SHORT * _SHORT].reshape(-1, _SHORT), 1)
+        self._compare(bench, base, answered[: count // 32].reshape(-1, _SINGLE), 1)
+        return bench.finish()
+
+    def _compare(
+        self, bench: Bench, base: Scored, calls: np.typing.NDArray[np.int64], stride: int
+    ) -> None:
+        """Each row of `calls` picks the inputs of one call."""
+        if not calls.size:
+            return
+        length = bench.padded(calls.shape[1])
+        try:
+            outputs = [bench.call(base.x[row], base.z[row], length, stride)[0] for row in calls]
+        except Raised:
+            return  # refusing a layout, as scikit-learn refuses strides, gives no wrong answer
+        picked = calls.ravel()
+        got: Floats = np.concatenate(outputs)
+        changed = np.flatnonzero(
+            (got != base.got[picked]) & ~(np.isnan(got) & np.isnan(base.got[picked]))
+        )
+        x, z, before = (each[picked[changed]] for each in (base.x, base.z, base.kinds))
+        errors, kinds = bench.screen.score(x, z, got[changed])
+        # A point that failed in the same way before is no news.
+        news = (kinds == Kind.OK) | (kinds != before)
+        kinds[kinds == Kind.OK] = Kind.LAYOUT_DEPENDENT
+        scored = Scored(*(each[news] for each in (x, z, got[changed], errors, kinds)))
+        bench.recorder.add(scored, (length, changed[news] % calls.shape[1], stride))

@@ -1,0 +1,107 @@
+"""Measures rows of classes, and makes the rows that break softmax and cross-entropy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossprobe.scoring.floats import Floats, snap
+from lossprobe.scoring.kinds import SCORED, Kind
+from lossprobe.scoring.tally import Entry, Group, Layout, Point, Tally
+from lossprobe.tasks import row_inputs
+from lossprobe.tasks.bench import BLOCK, Bench
+from lossprobe.tasks.subject import Subject
+
+CLASS_COUNTS = (2, 3, 10, 100, 1000, 50_000)
+_EXPLORING = 0.75
+_ELITE = 16
+
+
+def place_rows(x: Floats, labels: Floats, of_probabilities: bool) -> tuple[Floats, Floats]:
+    """Where rows go in the tally: by spread or by the label's probability, and 1 or 0.5 for soft."""
+    finite = np.where(np.isinf(x), np.nan, x)
+    spread = np.minimum(np.fmax.reduce(finite, axis=1) - np.fmin.reduce(finite, axis=1), 1e308)
+    position = x[np.arange(len(x)), labels.argmax(axis=1)] if of_probabilities else spread
+    position[np.isnan(x).any(axis=1)] = np.nan
+    return position, np.where(((labels > 0) & (labels < 1)).any(axis=1), 0.5, 1.0)
+
+
+def measure_rows(bench: Bench, x: Floats, labels: Floats, fair: bool = True) -> Floats:
+    """Tallies the rows, and returns each one's largest error."""
+    position, softness = place_rows(x, labels, bench.target.function.domain == (0, 1))
+    barred = bench.subject.off_limits(position, softness)
+    got, states = bench.outputs(x, labels, barred)
+    width = got.size // len(x)
+    answered = states == Kind.OK
+    states[(states == Kind.EXCEPTION) & np.isinf(x).any(axis=1)] = Kind.INFINITE_INPUT
+    errors, kinds = np.zeros(got.size), np.repeat(states, width)
+    if answered.any():
+        scores = bench.screen.score_rows(
+            x[answered], labels[answered], softness[answered], got[answered]
+        )
+        errors[np.repeat(answered, width)], kinds[np.repeat(answered, width)] = scores
+    scored = np.repeat(position, width), np.repeat(softness, width), got.ravel(), errors, kinds
+    bench.recorder.add(scored, (1, np.arange(got.size), 1), fair=fair)
+
+    rows: dict[int, tuple[tuple[float, ...], tuple[float, ...]]] = {}
+
+    def with_row(point: Point) -> Point:
+        row, element = divmod(point.layout.position, width)
+        if row not in rows:
+            rows[row] = tuple(x[row].tolist()), tuple(labels[row].tolist())
+        group = Group(*rows[row], element if got.ndim == 2 else None)
+        return point._replace(layout=Layout(), group=group)
+
+    block = bench.recorder.drain()
+    block.entries = {
+        place: Entry(entry.points, *map(with_row, entry[1:]))
+        for place, entry in block.entries.items()
+    }
+    bench.tally.absorb(block)
+    return np.where(kinds <= max(SCORED), errors, 0).reshape(len(x), width).max(axis=1)
+
+
+@dataclass(frozen=True)
+class RowSearch:
+    subject: Subject
+    soft: bool
+    classes: int
+    points: int
+    """Entries, not rows."""
+    seed: tuple[int, ...]
+
+    def run(self) -> Tally:
+        bench, rng = Bench(self.subject), np.random.default_rng(self.seed)
+        format, domain = bench.target.format, self.subject.domain
+        of_probabilities = bench.target.function.domain == (0, 1)
+        total = max(self.points // self.classes, 1)
+        # Equal blocks: one shape for each number of classes.
+        blocks = max(min(total, 4), -(-total * self.classes // BLOCK))
+        count = max(total // blocks, 1)
+        bench.row_count = count
+        best = np.empty((0, self.classes)), np.empty((0, self.classes)), np.empty(0)
+        for block in range(min(blocks, total)):
+            exploring = block < blocks * _EXPLORING
+            if exploring:
+                x, labels = row_inputs.build(
+                    rng, count, self.classes, format, self.soft, of_probabilities
+                )
+                if block == 0 and self.classes == 3:
+                    row_inputs.add_examples(x, labels, self.seed, of_probabilities)
+                x = np.clip(snap(x, format), *domain)
+                if block == 0 and count > 1 and self.subject.tests_nan:
+                    x[-1, labels[-1].argmax()] = np.nan
+            else:
+                parents = rng.integers(0, len(best[0]), count)
+                x, labels = (
+                    row_inputs.nudge(rng, best[0][parents], format, domain),
+                    best[1][parents],
+                )
+            merged = [
+                np.concatenate(pair)
+                for pair in zip(
+                    best, (x, labels, measure_rows(bench, x, labels, exploring)), strict=True
+                )
+            ]
+            elite = np.argsort(-merged[2], kind="stable")[:_ELITE]
+            best = merged[0][elite], merged[1][elite], merged[2][elite]
+        return bench.finish()

@@ -1,0 +1,117 @@
+"""Reduces a failing point to a simple one, with Hypothesis's shrinkers.
+
+They are called directly because its engine cannot start from a known example, and would spend most
+of its time looking for a failure that we already have.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from hypothesis.internal.conjecture.shrinking import Float, Integer
+
+from lossprobe.scoring.floats import snap
+from lossprobe.scoring.tally import Group, Point
+from lossprobe.tasks.batches import batch_point
+from lossprobe.tasks.bench import Bench
+from lossprobe.tasks.rows import place_rows
+
+Fails = Callable[[Point], bool]
+
+_SIMPLE_LABELS = (0.5, 0.25, 0.75, 0.1, 0.9, 0.99, 0.01, 0.999, 0.001, 0.9999, 0.999999)
+_SIMPLE_SIZES = (1.0, 0.5, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 1024.0)
+_SHORT_ROW = 8
+
+
+def simplify(bench: Bench, point: Point, fails: Fails, any_soft_label: bool) -> Point:
+    """`fails` must hold for `point`, and holds for the result."""
+    if point.group is None:
+        return _simplify_pair(bench, point, fails, any_soft_label)
+    if point.group.batch is None:
+        return _simplify_row(bench, point, point.group, fails)
+    return _simplify_batch(bench, point.group, point.group.batch, fails)
+
+
+def _shrink(bench: Bench, value: float, fails: Callable[[float], bool]) -> float:
+    """A simpler float of the tested format, with the same sign."""
+    if not math.isfinite(value):
+        return value
+    format, sign = bench.target.format, math.copysign(1, value)
+
+    def holds(size: float) -> bool:
+        exact = math.isfinite(size) and snap(size, format) == size
+        return bool(exact and fails(sign * size))
+
+    # Small sizes and short decimals first: the shrinker is slow to come down from 1e300, and has
+    # no taste among tiny numbers.
+    decimals = (float(snap(float(f"{abs(value):.{digits}g}"), format)) for digits in (1, 2, 3, 4))
+    start = next(filter(holds, (0.0, *_SIMPLE_SIZES, *decimals)), abs(value))
+    if not 2.0**-10 <= start <= 2.0**40:
+        return sign * start
+    return sign * float(
+        Float.shrink(start, lambda size: holds(float(snap(size, format))) and holds(size))
+    )
+
+
+def _simplify_pair(bench: Bench, point: Point, fails: Fails, any_soft_label: bool) -> Point:
+    def with_simpler_label(start: Point) -> Point:
+        labels = snap(_SIMPLE_LABELS, bench.target.format).tolist()
+        options = (start._replace(z=z) for z in labels if 0 < z < 1)
+        return next(filter(fails, options), start) if any_soft_label and 0 < start.z < 1 else start
+
+    point = with_simpler_label(point)
+    x = _shrink(bench, point.x, lambda x: fails(point._replace(x=x)))
+    return with_simpler_label(point._replace(x=x))
+
+
+def _simplify_batch(bench: Bench, group: Group, size: int, fails: Fails) -> Point:
+    pairs = list(zip(group.xs, group.zs, strict=True))
+    shorter = [[pair] for pair in pairs] + [[pairs[0], pair] for pair in pairs[1:]]
+    groups = (Group(*zip(*pattern, strict=True), batch=size) for pattern in shorter)  # type: ignore[call-arg, misc]
+    group = next((each for each in groups if fails(batch_point(each))), group)
+    if not bench.caller.adapter.compiles:  # each size would be compiled
+        size = Integer.shrink(
+            size, lambda n: n >= len(group.xs) and fails(batch_point(group._replace(batch=n)))
+        )
+    return batch_point(group._replace(batch=size))
+
+
+def _simplify_row(bench: Bench, point: Point, group: Group, fails: Fails) -> Point:
+    of_probabilities = bench.target.function.domain == (0, 1)
+
+    def placed(row: Group) -> Point:
+        position, _ = place_rows(np.array([row.xs]), np.array([row.zs]), of_probabilities)
+        return point._replace(x=float(position[0]), group=row)
+
+    def with_others(count: int) -> Group:
+        kept = sorted(needed + others[:count])
+        element = None if group.element is None else kept.index(group.element)
+        return Group(
+            tuple(group.xs[at] for at in kept), tuple(group.zs[at] for at in kept), element
+        )
+
+    if of_probabilities:  # any change would break their sum
+        return point
+    needed = [
+        at for at, z in enumerate(group.zs) if z or at == group.element or math.isnan(group.xs[at])
+    ]
+    others = sorted(set(range(len(group.xs))) - set(needed), key=lambda at: -group.xs[at])
+    fewest = max(2 - len(needed), 0)
+    if bench.caller.adapter.compiles:
+        count = fewest if fails(placed(with_others(fewest))) else len(others)
+    else:
+        count = Integer.shrink(len(others), lambda n: n >= fewest and fails(placed(with_others(n))))
+    row = with_others(count)
+    if len(row.xs) > _SHORT_ROW:
+        return placed(row)
+    shifted = row._replace(
+        xs=tuple(snap(np.array(row.xs) - row.xs[-1], bench.target.format).tolist())
+    )
+    row = shifted if math.isfinite(row.xs[-1]) and fails(placed(shifted)) else row
+    for at in range(len(row.xs)):
+
+        def changed(x: float, row: Group = row, at: int = at) -> Group:
+            return row._replace(xs=(*row.xs[:at], x, *row.xs[at + 1 :]))
+
+        row = changed(_shrink(bench, row.xs[at], lambda x: fails(placed(changed(x)))))
+    return placed(row)

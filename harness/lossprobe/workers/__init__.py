@@ -1,0 +1,1 @@
+"""Worker processes, which keep a candidate's crash, hang or changed state out of the run."""

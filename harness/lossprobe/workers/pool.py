@@ -1,0 +1,94 @@
+"""Runs tasks on worker processes, and hands back the outcomes in order."""
+
+import collections
+import itertools
+import tempfile
+import threading
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
+
+from lossprobe.workers.process import Death, Process
+
+Outcome = TypeVar("Outcome", covariant=True)
+
+
+class Task(Protocol[Outcome]):
+    """Small, picklable, and deterministic for a deterministic candidate."""
+
+    def run(self) -> Outcome: ...
+
+
+class Pool:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._folder = tempfile.TemporaryDirectory(prefix="lossprobe-")
+        self.scratch = Path(self._folder.name)
+        self._threads = ThreadPoolExecutor(size)
+        self._lock = threading.Lock()
+        self._idle: list[Process] = []
+        self._busy: set[Process] = set()
+        self._stopping = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_busy()
+        self._threads.shutdown(cancel_futures=True)
+        self.renew()
+        self._folder.cleanup()
+
+    def renew(self) -> None:
+        """Discards the workers, and with them whatever a candidate did to its process."""
+        for process in self._idle:
+            process.close()
+        self._idle.clear()
+
+    def run(self, task: Task[Outcome]) -> Outcome | Death:
+        (outcome,) = self.map([task])
+        return outcome
+
+    def map(self, tasks: Iterable[Task[Outcome]]) -> Generator[Outcome | Death]:
+        """Closing the generator abandons the tasks still running."""
+        remaining = iter(tasks)
+        pending: collections.deque[Future[Any]] = collections.deque()
+        try:
+            while True:
+                # A bounded window keeps memory flat however many tasks there are.
+                for task in itertools.islice(remaining, 8 * self.size - len(pending)):
+                    pending.append(self._threads.submit(self._run, task))
+                if not pending:
+                    return
+                outcome = pending[0].result()
+                pending.popleft()
+                yield outcome
+        finally:
+            if pending:
+                running = [future for future in pending if not future.cancel()]
+                self._stop_busy()
+                wait(running)
+                self._stopping = False
+
+    def _stop_busy(self) -> None:
+        with self._lock:
+            self._stopping = True
+            for process in self._busy:
+                process.kill()
+
+    def _run(self, task: Task[Any]) -> Any:
+        with self._lock:
+            if self._stopping:
+                return None
+            process = self._idle.pop() if self._idle else Process(self.scratch)
+            self._busy.add(process)
+        try:
+            return process.run(task)
+        finally:
+            with self._lock:
+                self._busy.remove(process)
+                if process.alive and not self._stopping:
+                    self._idle.append(process)
+                else:
+                    process.close()

@@ -1,0 +1,97 @@
+"""One worker process, as its parent sees it."""
+
+import contextlib
+import json
+import mmap
+import os
+import pickle
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lossprobe.errors import LossprobeError
+from lossprobe.workers.guard import CALL, DEADLINE, PAGE_BYTES
+
+# Not `multiprocessing`, whose spawn would run the user's main script again.
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv.pop());"
+    "from lossprobe.workers.serving import serve; serve(sys.argv.pop())"
+)
+_ENVIRONMENT = {
+    # Otherwise glibc hands each block's temporaries back to the kernel, at 3 to 4 times the cost.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    # There is a worker for each core already.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "TF_NUM_INTRAOP_THREADS": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "MPLBACKEND": "agg",
+}
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Death:
+    """A worker ended inside a candidate, during its task's call number `call`."""
+
+    hung: bool
+    call: int
+    cause: str
+
+
+class Process:
+    def __init__(self, scratch: Path) -> None:
+        descriptor, path = tempfile.mkstemp(dir=scratch)
+        os.write(descriptor, bytes(PAGE_BYTES))
+        self._page = memoryview(mmap.mmap(descriptor, PAGE_BYTES)).cast("d")
+        os.close(descriptor)
+        self._child: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, path, json.dumps(list(map(str, sys.path)))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**_ENVIRONMENT, **os.environ, "HYPOTHESIS_STORAGE_DIRECTORY": str(scratch)},
+            start_new_session=True,
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self._child.poll() is None
+
+    def run(self, task: Any) -> Any:
+        """The task's result, or a `Death`."""
+        hung = False
+        with contextlib.suppress(EOFError, OSError, ValueError, pickle.UnpicklingError):
+            pickle.dump(pickle.dumps(task), self._child.stdin)
+            self._child.stdin.flush()
+            while self.alive and not hung:
+                if select.select([self._child.stdout], [], [], _POLL_SECONDS)[0]:
+                    outcome = pickle.load(self._child.stdout)
+                    if isinstance(outcome, LossprobeError):
+                        raise outcome
+                    return outcome
+                hung = 0 < self._page[DEADLINE] < time.monotonic()
+        self.kill()
+        code = self._child.wait()
+        cause = f"exit status {code}" if code >= 0 else signal.strsignal(-code) or f"signal {-code}"
+        if not hung and not self._page[DEADLINE]:
+            raise LossprobeError(f"a worker ended between calls to the candidate ({cause})")
+        return Death(hung, int(self._page[CALL]), "no answer in time" if hung else cause)
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._child.wait()
+        for pipe in (self._child.stdin, self._child.stdout):
+            with contextlib.suppress(OSError):
+                pipe.close()

@@ -1,0 +1,67 @@
+"""Evaluates a reference with enough bits to outlast any cancellation between its terms."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import mpmath
+
+# mpmath ships no type information.
+Context: TypeAlias = Any
+Real: TypeAlias = Any
+Terms: TypeAlias = tuple[Real, ...]
+Definition: TypeAlias = Callable[..., Any]
+
+GOOD_BITS = 128  # 30 printed digits need 100
+FIRST_PRECISION = 192
+# sigmoid(x) - 1/2 at the smallest float64 x loses 1,076 bits. Terms that still cancel here
+# leave less than 2^-4096 of their size, which is an exact zero to every format.
+LAST_PRECISION = 4096
+
+_local = threading.local()
+
+
+class Exact(NamedTuple):
+    value: Real
+    magnitude: Real
+    """The sum of the terms' magnitudes: |value| unless the quantity is a difference."""
+
+
+def context(bits: int = FIRST_PRECISION) -> Context:
+    """A context private to this thread, so that nobody's `mp.prec` matters or changes."""
+    contexts = _local.__dict__.setdefault("contexts", {})
+    if bits not in contexts:
+        contexts[bits] = mpmath.mp.clone()
+        contexts[bits].prec = bits
+    return contexts[bits]
+
+
+def evaluate(
+    definition: Definition, *inputs: float | Real | Sequence[float], **params: float | None
+) -> Exact:
+    """`definition` at inputs taken exactly as stored, correct to GOOD_BITS."""
+    bits = FIRST_PRECISION
+    while True:
+        mp = context(bits)
+        terms = definition(
+            mp,
+            *(tuple(each) if isinstance(each, Sequence) else mp.mpf(each) for each in inputs),
+            **{name: None if each is None else mp.mpf(each) for name, each in params.items()},
+        )
+        if not isinstance(terms, tuple):
+            return Exact(terms, abs(terms))
+        value, magnitude = mp.fsum(terms), mp.fsum(terms, absolute=True)
+        cancelled = abs(value) < mp.ldexp(magnitude, GOOD_BITS + 16 - bits)
+        if not cancelled or bits == LAST_PRECISION:
+            return Exact(value, magnitude)
+        bits = min(4 * bits, LAST_PRECISION)
+
+
+def weigh(weight: Real, term: Real) -> Real:
+    """weight * term, where a zero weight switches off even an infinite term."""
+    return weight * term if weight else weight
+
+
+def ratio(mp: Context, weight: Real, divisor: Real) -> Real:
+    """weight / divisor, with the limit from above at a zero divisor."""
+    return weigh(weight, 1 / divisor if divisor else mp.inf)

@@ -1,0 +1,142 @@
+"""What a run found. These classes are the result JSON, field for field.
+
+Inputs and outputs are `float.hex()` strings, so that they replay exactly.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+SCHEMA = 1
+
+Verdict = Literal["accurate", "lossy", "wrong", "broken"]
+VERDICTS: tuple[Verdict, ...] = ("accurate", "lossy", "wrong", "broken")
+VERDICT_OF_KIND: dict[str, Verdict] = {
+    "hang": "broken",
+    "crash": "broken",
+    "exception": "broken",
+    "nan": "broken",
+    "overflow": "broken",
+    "wrong-value": "wrong",
+    "out-of-range": "wrong",
+    "swallowed-nan": "wrong",
+    "lost-digits": "lossy",
+    "flush-to-zero": "accurate",
+    "infinite-input": "accurate",
+    "non-monotonic": "accurate",
+    "layout-dependent": "accurate",
+}
+"""Worst first. The kinds that leave a result accurate are notes."""
+
+
+@dataclass
+class Witness:
+    inputs: list[str | list[str]]
+    """The input and the label; each a list for a row, or for the pattern of a batch."""
+    got: str
+    exact: str
+    ulp: float
+    layout: tuple[int, int, int] = (1, 0, 1)
+    """The array's length, the point's position in it, and the stride."""
+    element: int | None = None
+    batch: int | None = None
+    detail: str = ""
+
+
+@dataclass
+class Finding:
+    """One kind over one region of inputs."""
+
+    kind: str
+    label: str | None
+    label_class: str
+    range: tuple[str, str]
+    count: int
+    scattered: bool
+    witness: Witness
+    worst: Witness
+    replay: str
+
+    @property
+    def verdict(self) -> Verdict:
+        return VERDICT_OF_KIND[self.kind]
+
+    @property
+    def is_note(self) -> bool:
+        return self.verdict == "accurate"
+
+
+@dataclass
+class LabelSummary:
+    label_class: str
+    """0, 1 or soft; hard or soft for rows; none for a function without labels."""
+    points: int
+    max_ulp: float | None
+    p99_ulp: float | None
+    median_ulp: float | None
+    safe_range: tuple[str, str] | None
+    finite_range: tuple[str, str] | None
+    histogram: list[tuple[float, int]]
+    """(largest error, points) for each octave of error that has any."""
+    profile: list[tuple[float, float, float, str]]
+    """(lowest input, highest input, largest error, worst kind) for each cell of inputs."""
+
+
+@dataclass
+class Timing:
+    inputs: str
+    elements: int
+    ns_per_element: float
+    median_ns_per_element: float
+
+
+@dataclass
+class Result:
+    candidate: str
+    function: str
+    quantity: str
+    dtype: str
+    verdict: Verdict
+    coverage: Literal["exhaustive", "search"]
+    points: int
+    ns_per_element: float | None
+    max_ulp: float | None
+    worst: Witness | None
+    findings: list[Finding]
+    params: dict[str, float | None]
+    budget: float
+    labels: list[str | None]
+    """Those tested; None stands for soft labels drawn at random."""
+    variable: str
+    """What ranges are ranges of: x, p, or a row's spread."""
+    by_label: list[LabelSummary]
+    called: str
+    output_dtype: str | None
+    remarks: list[str]
+    skipped: list[str]
+    timings: list[Timing]
+    mpmath_points: int
+    seed: int
+
+
+@dataclass
+class Omission:
+    """Something that was asked for and not measured."""
+
+    candidate: str
+    reason: str
+    dtype: str | None = None
+    quantity: str | None = None
+
+
+@dataclass
+class Run:
+    schema: int = SCHEMA
+    results: list[Result] = field(default_factory=list)
+    skipped: list[Omission] = field(default_factory=list)
+    errors: list[Omission] = field(default_factory=list)
+    """Candidates that gave no result at all."""
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def worst_first(results: list[Result]) -> list[Result]:
+    return sorted(results, key=lambda each: -VERDICTS.index(each.verdict))

@@ -1,0 +1,140 @@
+"""The rows of the verdict, ULP, overflow and speed tables, for any format to lay out."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lossprobe_reports import numbers, wording
+from lossprobe_reports.model import Finding, Result, Run, worst_first
+
+
+class Table(NamedTuple):
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+
+
+Namer = Callable[[Result], list[str]]
+
+
+def _namer(run: Run, name_of: Callable[[str], str]) -> tuple[list[str], Namer]:
+    """The leading columns. The quantity is shown only if it is not always the value."""
+    columns = 2 + any(each.quantity != "value" for each in run.results)
+    return ["candidate", "dtype", "of"][:columns], lambda each: [
+        name_of(each.candidate),
+        each.dtype,
+        each.quantity,
+    ][:columns]
+
+
+def _nanoseconds(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+
+
+def verdicts(run: Run, name_of: Callable[[str], str] = str) -> Table:
+    headers, lead = _namer(run, name_of)
+    rows = [
+        [
+            *lead(each),
+            each.verdict,
+            numbers.ulps(each.max_ulp),
+            each.coverage,
+            f"{each.points:,}",
+            _nanoseconds(each.ns_per_element),
+            each.findings[0].kind if each.findings and not each.findings[0].is_note else "",
+        ]
+        for each in worst_first(run.results)
+    ]
+    return Table(
+        "Verdicts", [*headers, "verdict", "max ULP", "coverage", "points", "ns", "worst kind"], rows
+    )
+
+
+def ulp_errors(run: Run, name_of: Callable[[str], str] = str) -> Table:
+    headers, lead = _namer(run, name_of)
+    classes = list(
+        dict.fromkeys(each.label_class for result in run.results for each in result.by_label)
+    )
+    rows = []
+    for result in run.results:
+        figures = {
+            each.label_class: " / ".join(
+                map(numbers.ulps, (each.max_ulp, each.p99_ulp, each.median_ulp))
+            )
+            for each in result.by_label
+        }
+        rows.append([*lead(result), *(figures.get(name, "") for name in classes)])
+    names = [wording.label_text(name) or "all inputs" for name in classes]
+    return Table("ULP error: max / 99th percentile / median", [*headers, *names], rows)
+
+
+def overflows(run: Run, name_of: Callable[[str], str] = str) -> Table:
+    headers, lead = _namer(run, name_of)
+    rows = []
+    for result in run.results:
+        alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+        for finding in result.findings:
+            if finding.verdict == "broken":
+                span = wording.range_text(finding.range, result.dtype)
+                alike[finding.kind, "batches" if finding.witness.batch else span].append(finding)
+        for (kind, span), findings in alike.items():
+            first = findings[0]
+            got = wording.got_text(first, result)
+            rows.append(
+                [
+                    *lead(result),
+                    ",".join(each.label_class for each in findings),
+                    span,
+                    wording.inputs_text(first.witness, result),
+                    kind if got == "-" else got,
+                    numbers.exact_text(first.witness.exact, 3),
+                ]
+            )
+    return Table(
+        "Overflow and NaN cases", [*headers, "labels", "range", "witness", "got", "true"], rows
+    )
+
+
+def speeds(run: Run, name_of: Callable[[str], str] = str) -> Table:
+    headers, lead = _namer(run, name_of)
+    rows = []
+    for result in run.results:
+        cells = []
+        for inputs in ("ordinary", "extreme"):
+            times = [each.ns_per_element for each in result.timings if each.inputs == inputs]
+            cells += [_nanoseconds(times[at] if times else None) for at in (0, -1)]
+        rows.append([*lead(result), result.verdict, *cells])
+    columns = [
+        f"{inputs} {size}" for inputs in ("ordinary", "extreme") for size in ("small", "large")
+    ]
+    return Table(
+        "Speed: ns per element, by inputs and batch size", [*headers, "verdict", *columns], rows
+    )
+
+
+DETAILS = (ulp_errors, overflows, speeds)
+
+
+def calls(run: Run) -> dict[str, list[str]]:
+    """For each candidate: how it was called, then remarks and what was skipped, each said once."""
+    lines: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in run.results:
+        called = f"{wording.function_text(result)}, called as {result.called}"
+        for line in (called, *result.remarks, *(f"skipped {each}" for each in result.skipped)):
+            lines[result.candidate][line].append(result)
+
+    def scope(candidate: str, results: list[Result]) -> str:
+        everything = [each for each in run.results if each.candidate == candidate]
+        parts = []
+        for field in ("dtype", "quantity"):
+            some, all_ = (
+                dict.fromkeys(getattr(each, field) for each in group)
+                for group in (results, everything)
+            )
+            parts += [", ".join(some)] if len(some) < len(all_) else []
+        return f" ({'; '.join(parts)})" if parts else ""
+
+    return {
+        candidate: [line + scope(candidate, results) for line, results in said.items()]
+        for candidate, said in lines.items()
+    }

@@ -1,0 +1,122 @@
+"""The report for a terminal or a CI log, within 100 columns."""
+
+import textwrap
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from tabulate import tabulate
+
+from lossprobe_reports import tables, wording
+from lossprobe_reports.model import Finding, Result, Run, worst_first
+from lossprobe_reports.wording import printable
+
+WIDTH = 100
+_LONGEST_NAME = 24
+# With more results than this, each candidate's worst finding is all that is put in words.
+_FEW_RESULTS = 12
+
+
+def render(run: Run) -> str:
+    names = _short_names(run)
+    sections = []
+    if run.results:
+        sections += [_table(tables.verdicts(run, names.__getitem__)), *_findings(run), _calls(run)]
+        sections += [_table(build(run, names.__getitem__)) for build in tables.DETAILS]
+    if run.skipped:
+        sections.append(
+            "\n".join(["Skipped", *(wrap(wording.omission_text(each)) for each in run.skipped)])
+        )
+    return "".join(f"{section}\n\n" for section in sections).removesuffix("\n")
+
+
+def wrap(text: str, indent: int = 2) -> str:
+    margin = " " * indent
+    return textwrap.fill(
+        printable(text),
+        WIDTH,
+        initial_indent=margin,
+        subsequent_indent=margin + "  ",
+        break_on_hyphens=False,
+    )
+
+
+def _short_names(run: Run) -> dict[str, str]:
+    """Table labels. Full names stand in the sections between."""
+    names: dict[str, str] = {}
+    for name in dict.fromkeys(each.candidate for each in run.results):
+        options = (
+            name,
+            PurePath(name).name,
+            name.rpartition(":")[2],
+            "..." + name[3 - _LONGEST_NAME :],
+        )
+        short = next(each for each in options if len(each) <= _LONGEST_NAME)
+        names[name] = f"{short}#{len(names) + 1}" if short in names.values() else short
+    return names
+
+
+def _table(table: tables.Table) -> str:
+    if not table.rows:
+        return f"{table.title}\n  none"
+    rows = [[printable(cell) for cell in row] for row in (table.headers, *table.rows)]
+    # tabulate leaves two spaces between columns, and wants two more beside a header.
+    widths = [max(len(header) + 2, *map(len, cells)) for header, *cells in zip(*rows, strict=True)]
+    while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
+        widths[widths.index(max(widths))] -= 1
+    headers, *body = (
+        [
+            textwrap.fill(cell, width - margin, break_on_hyphens=False)
+            for cell, width in zip(row, widths, strict=True)
+        ]
+        for row, margin in zip(rows, [2, *[0] * len(table.rows)], strict=True)
+    )
+    return f"{table.title}\n{tabulate(body, headers, disable_numparse=True)}"
+
+
+def _findings(run: Run) -> Iterator[str]:
+    few, shown = len(run.results) <= _FEW_RESULTS, set[str]()
+    for result in worst_first(run.results):
+        if not result.findings or (not few and result.candidate in shown):
+            continue
+        shown.add(result.candidate)
+        firsts = {each.kind: each for each in reversed(result.findings)}
+        chosen = [each for each in result.findings if firsts[each.kind] is each][
+            : None if few else 1
+        ]
+        if len(run.results) <= 2:
+            chosen = [each for each in result.findings if not each.is_note or each in chosen]
+        lines = [wrap(f"{wording.title(result)}: {result.verdict}", 0)]
+        lines += [line for finding in chosen for line in finding_lines(finding, result)]
+        if len(result.findings) > len(chosen):
+            lines.append(f"  {len(result.findings) - len(chosen)} more in the --out report")
+        if result.verdict != "accurate":
+            lines.append(wrap(wording.safe_ranges(result)))
+        yield "\n".join(lines)
+
+
+def finding_lines(finding: Finding, result: Result) -> list[str]:
+    kind = f"{finding.kind} (note)" if finding.is_note else finding.kind
+    return [
+        wrap(f"{kind}: {wording.statement(finding, result)}"),
+        wrap(wording.evidence(finding, result), 4),
+        _command(finding.replay),
+    ]
+
+
+def _command(command: str) -> str:
+    """Folded between options with backslashes, so that it can still be pasted."""
+    first, *options = printable(command).split(" --")
+    lines = [f"    {first}"]
+    for option in options:
+        if len(lines[-1]) + len(option) + 5 > WIDTH and not first.startswith("lossprobe."):
+            lines[-1] += " \\"
+            lines.append("     ")
+        lines[-1] += f" --{option}"
+    return "\n".join(lines)
+
+
+def _calls(run: Run) -> str:
+    lines = ["How each candidate was called"]
+    for candidate, (called, *others) in tables.calls(run).items():
+        lines += [wrap(f"{candidate}: {called}"), *(wrap(each, 4) for each in others)]
+    return "\n".join(lines)

@@ -1,0 +1,149 @@
+"""The sentences that every format shares. They are plain text; each renderer escapes them."""
+
+from lossprobe_reports import numbers
+from lossprobe_reports.model import Finding, LabelSummary, Omission, Result, Witness
+
+_MEANINGS = {
+    "nan": "returns NaN",
+    "overflow": "returns an infinity",
+    "exception": "raises",
+    "crash": "ends the process",
+    "hang": "does not return",
+    "wrong-value": "returns a wrong value",
+    "out-of-range": "returns a value that the function never takes",
+    "swallowed-nan": "turns NaN into a number",
+    "lost-digits": "loses digits",
+    "flush-to-zero": "flushes subnormal numbers to zero",
+    "infinite-input": "misses the limit at an infinite input",
+    "non-monotonic": "goes down as its input goes up",
+    "layout-dependent": "gives other bits in another array layout",
+}
+_LONGEST_ROW = 60
+_LARGEST = {
+    "float16": "0x1.ffc0000000000p+15",
+    "bfloat16": "0x1.fe00000000000p+127",
+    "float32": "0x1.fffffe0000000p+127",
+    "float64": "0x1.fffffffffffffp+1023",
+}
+_DIGITS = {"float16": 5, "bfloat16": 4, "float32": 9, "float64": 17}
+
+
+def title(result: Result) -> str:
+    return f"{result.candidate}, {result.dtype} {result.quantity}"
+
+
+def function_text(result: Result) -> str:
+    params = (f"{name}={value:g}" for name, value in result.params.items() if value is not None)
+    changed = [each for each in params if each != "pos_weight=1"]
+    return result.function + (f" ({', '.join(changed)})" if changed else "")
+
+
+def range_text(ends: tuple[str, str] | None, dtype: str) -> str:
+    """`max` is the format's largest finite number."""
+    if ends is None:
+        return "nowhere"
+    low, high = (
+        end.replace(_LARGEST[dtype], "max")
+        if _LARGEST[dtype] in end
+        else numbers.from_hex(end, dtype)
+        for end in ends
+    )
+    return low if low == high else f"{low} to {high}"
+
+
+def inputs_text(witness: Witness, result: Result) -> str:
+    def text(value: str | list[str]) -> str:
+        if isinstance(value, str):
+            return numbers.from_hex(value, result.dtype)
+        row = numbers.row_text(value, result.dtype)
+        return (
+            f"[{row}]"
+            if len(row) <= _LONGEST_ROW
+            else f"[{row[:_LONGEST_ROW]}...; {len(value)} in all]"
+        )
+
+    names = ("p" if result.variable == "p" else "x", "z")
+    parts = [f"{name}={text(value)}" for name, value in zip(names, witness.inputs, strict=False)]
+    if witness.element is not None:
+        parts.append(f"class {witness.element}")
+    if witness.batch is not None:
+        parts.append(f"batch of {witness.batch}")
+    length, position, stride = witness.layout
+    if length > 1:
+        parts.append(
+            f"at {position} of {length}" + (f" with stride {stride}" if stride > 1 else "")
+        )
+    return ", ".join(parts)
+
+
+def got_text(finding: Finding, result: Result) -> str:
+    if finding.kind in ("exception", "crash", "hang"):
+        return "-"
+    return numbers.from_hex(finding.witness.got, result.dtype)
+
+
+def label_text(label_class: str) -> str:
+    return {"none": "", "soft": "soft labels", "hard": "hard labels"}.get(
+        label_class, f"label {label_class}"
+    )
+
+
+def where_text(finding: Finding, result: Result) -> str:
+    if finding.witness.batch is not None:
+        return "in a batch"
+    span = range_text(finding.range, result.dtype)
+    some = "at scattered points for" if finding.scattered else "for"
+    place = f"{some} {result.variable} {'from' if ' to ' in span else '='} {span}"
+    return " and ".join(filter(None, [place, label_text(finding.label_class)]))
+
+
+def statement(finding: Finding, result: Result) -> str:
+    size = (
+        f", up to {numbers.ulps(finding.worst.ulp)} ULP"
+        if finding.worst.ulp and not finding.is_note
+        else ""
+    )
+    count = f"{finding.count:,} point{'s' * (finding.count != 1)}"
+    return f"{_MEANINGS[finding.kind]} {where_text(finding, result)} ({count}{size})"
+
+
+def evidence(finding: Finding, result: Result) -> str:
+    witness, got = finding.witness, got_text(finding, result)
+    true = f"true {numbers.exact_text(witness.exact, _DIGITS[result.dtype])}"
+    outcome = true if got == "-" or witness.detail and got == "nan" else f"got {got}, {true}"
+    return f"at {inputs_text(witness, result)}: " + "; ".join(
+        filter(None, [outcome, witness.detail])
+    )
+
+
+def safe_text(summary: LabelSummary, result: Result) -> str:
+    return range_text(summary.safe_range, result.dtype)
+
+
+def safe_ranges(result: Result) -> str:
+    """Where each label class is safe and, if that differs, where it is at least finite."""
+    parts = []
+    for summary in result.by_label:
+        part = safe_text(summary, result)
+        unanswered = any(
+            each.verdict == "broken" and each.label_class == summary.label_class
+            for each in result.findings
+        )
+        if unanswered and summary.finite_range != summary.safe_range:
+            part += f" (finite {range_text(summary.finite_range, result.dtype)})"
+        parts.append(": ".join(filter(None, [label_text(summary.label_class), part])))
+    return f"safe {result.variable}, {basis(result)}: " + "; ".join(parts)
+
+
+def basis(result: Result) -> str:
+    return "proven for the labels tested" if result.coverage == "exhaustive" else "as searched"
+
+
+def omission_text(omission: Omission) -> str:
+    what = " ".join(filter(None, [omission.candidate, omission.dtype, omission.quantity]))
+    return omission.reason if omission.reason.startswith(what) else f"{what}: {omission.reason}"
+
+
+def printable(text: str) -> str:
+    """With control and direction characters spelled out, so that they cannot act."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
