@@ -4,18 +4,28 @@ import decimal
 import itertools
 import math
 
-import ml_dtypes
-import numpy as np
+# Precision, and the exponent of the smallest subnormal.
+_GRIDS = {
+    "float16": (11, -24),
+    "bfloat16": (8, -133),
+    "float32": (24, -149),
+    "float64": (53, -1074),
+}
 
 
 def shortest(value: float, dtype: str) -> str:
     """The fewest decimal digits that read back as `value` in `dtype`."""
-    kind = ml_dtypes.bfloat16 if dtype == "bfloat16" else np.dtype(dtype).type
-    with np.errstate(all="ignore"):
-        if float(kind(value)) != value:  # a widened output, or NaN
-            return f"{value:.9g}"
-        options = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-        rounded = next(each for each in options if float(kind(each)) == value)
+    precision, smallest = _GRIDS[dtype]
+
+    def reads_back(number: float) -> bool:
+        last_place = max(math.frexp(number)[1] - precision, smallest)
+        return math.isfinite(number) and round(math.ldexp(number, -last_place)) == math.ldexp(
+            value, -last_place
+        )
+
+    if not reads_back(value):  # not finite, or a widened output
+        return f"{value:.9g}"
+    rounded = next(filter(reads_back, (float(f"{value:.{digits}g}") for digits in range(1, 18))))
     # 65504 in float16 reads back from 65500, but a whole number is best shown as it is.
     return repr(value if value.is_integer() and abs(value) < 1e6 else rounded).removesuffix(".0")
 

@@ -72,7 +72,6 @@ class Probe:
     _redirect: str | None = None
 
     def run(self) -> Probed:
-        load(self.candidate, self.function)
         for format in dict.fromkeys((FLOAT32, FLOAT64, *self.formats)):
             best = self._best_attempt(format)
             if best is not None:

@@ -1,143 +1,82 @@
-"""Scores blocks of consecutive float32 values against a polynomial through the oracle.
+"""Polynomials that stand in for the oracle over blocks of consecutive float32 values.
 
 A block spans 1/256 of a binade, where any of our functions is nearly a polynomial. The oracle is
 evaluated at 6 Chebyshev nodes for the fit, and at the 7 extrema between and beyond them, where an
 interpolant's error peaks. A block that misses the tolerance there gets the full oracle instead.
 """
 
-import functools
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from lossprobe.oracle.compiling import Kernel, jit, vectorise
-from lossprobe.oracle.frame import Column, Variable
 from lossprobe.oracle.kernels import settings, truth_kernel
-from lossprobe.oracle.lanes import WIDTH
-from lossprobe.oracle.number import where
-from lossprobe.oracle.scorer import load_limits, score
+from lossprobe.oracle.lanes import WIDTH, Lanes
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.kinds import DOUBTFUL
 from lossprobe.scoring.target import Target
 
-BLOCK = 1 << 15
-_TERMS = 6
+TERMS = 6
 _TOLERANCE = 2.0**-37  # of the result: 0.00012 ULP of float32
 _NEGLIGIBLE = 1e-100  # to 32 bits; left in, it would make slow subnormal coefficients
 
-_NODES = np.cos(np.pi * np.arange(2 * _TERMS + 1) / (2 * _TERMS))
-_FIT = np.linalg.inv(np.vander(_NODES[1::2], _TERMS, increasing=True))
-_AT_EXTREMA = np.vander(_NODES[::2], _TERMS, increasing=True)
-_HALF = (BLOCK - 1) / 2
-_FIRST_LANES = (np.arange(WIDTH) - _HALF) / _HALF
+_NODES = np.cos(np.pi * np.arange(2 * TERMS + 1) / (2 * TERMS))
+_FIT = np.linalg.inv(np.vander(_NODES[1::2], TERMS, increasing=True))
+_AT_EXTREMA = np.vander(_NODES[::2], TERMS, increasing=True)
 
-# A block of one kind is tallied from a digest: its ends, its worst point, and an even sample for
-# the percentiles, offset so that it meets every pattern of low bits.
-_SAMPLES = 128
-_SAMPLED = np.arange(_SAMPLES) * (BLOCK // _SAMPLES) + np.arange(_SAMPLES) * 99 % (
-    BLOCK // _SAMPLES
-)
-DIGEST_WEIGHTS = np.array([0, 0, 0, *[BLOCK // _SAMPLES] * _SAMPLES], np.int32)
-
-# A row of the fit: the polynomials for value, magnitude and leverage, then these.
-_CENTRE, _RADIUS, _LABEL = range(3 * _TERMS, 3 * _TERMS + 3)
+CENTRE, RADIUS, LABEL, CALM_MISS, ULP, NEEDS_NUMBER = range(3 * TERMS, 3 * TERMS + 6)
 
 
-class Interpolation:
-    """Fits for blocks that run from `firsts` to `lasts`."""
+class Fits(NamedTuple):
+    rows: Floats
+    """For each block, the polynomials in [-1, 1] for value, magnitude and leverage; then its
+    CENTRE, RADIUS and LABEL, the CALM_MISS below which an output needs no closer look, the ULP,
+    and NEEDS_NUMBER if nothing could excuse a NaN or an infinity.
+    """
+    usable: Array
+    differences: bool
+    """Whether any magnitude is more than the size of its value."""
 
-    def __init__(self, target: Target, firsts: Floats, lasts: Floats, label: float) -> None:
-        self._settings = settings(target)
-        centres, radii = (firsts + lasts) / 2, (lasts - firsts) / 2
-        nodes = centres[:, None] + radii[:, None] * _NODES
-        xs = np.resize(nodes, -(-nodes.size // WIDTH) * WIDTH)
-        outputs = np.empty((3, len(xs)))
-        truth_kernel(target)(self._settings, xs, np.full_like(xs, label), *outputs)
-        outputs[np.abs(outputs) < _NEGLIGIBLE] = 0
-        truths = outputs[:, : nodes.size].reshape(3, *nodes.shape)
 
-        # Fitted as offsets from the middle node, so that the fit's own rounding is negligible.
-        middle = truths[..., _TERMS, None]
-        fits = (truths[..., 1::2] - middle) @ _FIT.T
-        fits[..., :1] += middle
-        misses = np.abs(fits @ _AT_EXTREMA.T - truths[..., ::2]).max(axis=2)
-        size = np.maximum(truths[1].min(axis=1), target.format.smallest_normal)
-        coarse_size = np.maximum(np.abs(truths[2]).min(axis=1), np.maximum(size, 1))
-        self.usable = (misses <= _TOLERANCE * np.array([size, size, coarse_size])).all(axis=0)
-        self._fits = np.column_stack([*fits, centres, radii, np.full_like(centres, label)])
-        self._differences = bool((np.abs(truths[0]) != truths[1])[self.usable].any())
+def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> Fits:
+    centres, radii = (firsts + lasts) / 2, (lasts - firsts) / 2
+    nodes = centres[:, None] + radii[:, None] * _NODES
+    xs = np.resize(nodes, -(-nodes.size // WIDTH) * WIDTH)
+    outputs = np.empty((3, len(xs)))
+    truth_kernel(target)(settings(target), xs, np.full_like(xs, label), *outputs)
+    outputs[np.abs(outputs) < _NEGLIGIBLE] = 0
+    truths = outputs[:, : nodes.size].reshape(3, *nodes.shape)
+    values, magnitudes, leverages = truths
 
-        self.errors, self.kinds = np.empty(BLOCK), np.empty(BLOCK, np.uint8)
-        self.digests = np.empty((len(firsts), 4, len(DIGEST_WEIGHTS)))
-        """For each block: positions, outputs, errors and kinds."""
-        self._scratch = self.errors, self.kinds, np.empty(2 * WIDTH), _FIRST_LANES
+    # Fitted as offsets from the middle node, so that the fit's own rounding is negligible.
+    middle = truths[..., TERMS, None]
+    fits = (truths[..., 1::2] - middle) @ _FIT.T
+    fits[..., :1] += middle
+    misses = np.abs(fits @ _AT_EXTREMA.T - truths[..., ::2]).max(axis=2)
+    size = np.maximum(magnitudes.min(axis=1), target.format.smallest_normal)
+    coarse_size = np.maximum(np.abs(leverages).min(axis=1), np.maximum(size, 1))
+    usable = (misses <= _TOLERANCE * np.array([size, size, coarse_size])).all(axis=0)
+    misread = (np.abs(firsts) < target.limits.flushed_below) | (
+        0 < label < target.limits.flushed_below
+    )
+    needs_number = ~misread & (np.abs(values).max(axis=1) < target.format.largest * 0.999)
+    constants = centres, radii, np.full_like(centres, label), *_calm(target, fits[1]), needs_number
+    differences = bool((np.abs(values) != magnitudes)[usable].any())
+    return Fits(np.column_stack([*fits, *constants]), usable, differences)
 
-    def score(self, block: int, got: Array) -> bool:
-        """Fills `errors` and `kinds` for contiguous float32 or float64 outputs.
 
-        True if the block is of one undoubted kind, so that its digest can stand for it.
-        """
-        run = _compiled(got.itemsize, self._differences)
-        return bool(
-            run(self._settings, self._fits[block], got, *self._scratch, self.digests[block])
+def _calm(target: Target, magnitudes: Floats) -> tuple[Floats, Floats]:
+    """The absolute error that is certainly fine anywhere in each block, and the ULP there."""
+    format, doubt = target.format, float(Lanes.binade_doubt)
+    swing = np.abs(magnitudes[:, 1:]).sum(axis=1) + 2 * doubt * magnitudes[:, 0]
+    least, most = magnitudes[:, 0] - swing, magnitudes[:, 0] + swing
+    finest, coarsest = (
+        np.ldexp(
+            1.0,
+            np.frexp(np.clip(each, format.smallest_normal, format.largest))[1] - format.precision,
         )
-
-
-@functools.cache
-def _compiled(output_bytes: int, differences: bool) -> Kernel:
-    def trace(
-        settings: Column,
-        fit: Column,
-        gots: Column,
-        errors: Column,
-        kinds: Column,
-        peaks: Column,
-        first_lanes: Column,
-    ) -> None:
-        limits = load_limits(settings)
-        values, magnitudes, leverages = (
-            [fit.spread(_TERMS * part + term) for term in range(_TERMS)] for part in range(3)
-        )
-        centre, radius, z = map(fit.spread, (_CENTRE, _RADIUS, _LABEL))
-        start = first_lanes.load(0)
-        offset, peak, peak_offset = (Variable(z.like(initial)) for initial in (0, -1, 0))
-        with gots.each() as at:
-            t = offset.get().fma(1 / _HALF, start)
-            exact = t.polynomial(values)
-            truth = exact, t.polynomial(magnitudes) if differences else abs(exact)
-            leverage = functools.partial(t.polynomial, leverages)
-            error, kind = score(t.fma(radius, centre), z, gots.load(at), truth, leverage, limits)
-            errors.store(at, error)
-            kinds.store(at, kind)
-            higher = error > peak.get()
-            peak.set(where(higher, error, peak.get()))
-            peak_offset.set(where(higher, offset.get(), peak_offset.get()))
-            offset.set(offset.get() + WIDTH)
-        peaks.store(0, peak.get())
-        peaks.store(WIDTH, peak_offset.get())
-
-    return jit(_score_block, f"{output_bytes}_{differences}", traced=vectorise(trace))
-
-
-traced: Any = None  # each variant has its own
-
-
-def _score_block(
-    settings: Any, fit: Any, got: Any, errors: Any, kinds: Any, peaks: Any, lanes: Any, digest: Any
-) -> Any:
-    traced((settings, fit, got, errors, kinds, peaks, lanes))
-    kind, others = kinds[0], np.uint8(0)
-    for at in range(BLOCK):
-        others = np.uint8(others | (kinds[at] ^ kind))
-    worst = 0
-    for lane in range(WIDTH):
-        at = int(peaks[WIDTH + lane]) + lane
-        if errors[at] > errors[worst] or (errors[at] == errors[worst] and at < worst):
-            worst = at
-    for slot in range(_SAMPLES + 3):
-        at = _SAMPLED[slot - 3] if slot >= 3 else (0, BLOCK - 1, worst)[slot]
-        digest[0, slot] = at
-        digest[1, slot] = got[at]
-        digest[2, slot] = errors[at]
-        digest[3, slot] = kinds[at]
-    return others == 0 and kind < DOUBTFUL
+        for each in (least, most)
+    )
+    doubt *= 2**format.precision
+    # Among subnormals an error of 1 ULP may be a flush, and with two ULPs to choose from, the
+    # largest miss need not be the largest error.
+    budget = np.where(least < 2 * format.smallest_normal, min(target.budget, 1), target.budget)
+    return np.where(finest == coarsest, budget - doubt, doubt) * finest, finest

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lossprobe.oracle.frame import Column, Variable, unless_all
-from lossprobe.oracle.lanes import Lanes
+from lossprobe.oracle.lanes import Lanes, Mask
 from lossprobe.oracle.number import where
 from lossprobe.scoring.kinds import DOUBTFUL, Kind, Limits, classify
 from lossprobe_references.formats import ERROR_CAP
@@ -21,6 +21,15 @@ def sum_terms(result: Any) -> tuple[Any, Any]:
     """The value and magnitude of what a formula returned: a number, or a tuple of terms."""
     terms = result if isinstance(result, tuple) else (result,)
     return functools.reduce(operator.add, terms), functools.reduce(operator.add, map(abs, terms))
+
+
+def within_range(got: Lanes, limits: Limits) -> Mask:
+    """False for NaN and the infinities too."""
+    lowest, highest = (
+        limits.lowest.at_least(-limits.largest),
+        limits.highest.at_most(limits.largest),
+    )
+    return (got >= lowest) & (got <= highest)
 
 
 def score(
@@ -40,8 +49,7 @@ def score(
     plainly_fine = (
         (error < limits.budget - doubt)
         & sure_of_binade
-        & (got >= limits.lowest.at_least(-limits.largest))
-        & (got <= limits.highest.at_most(limits.largest))
+        & within_range(got, limits)
         & ((got != 0) | (error < 1 - doubt))
         & (abs(x) < math.inf)
     )

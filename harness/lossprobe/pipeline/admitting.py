@@ -116,7 +116,7 @@ def _probe(pool: Pool, job: Job, function: Function | None) -> Probed:
     formats = tuple(FORMATS[each] for each in settings.dtype or ())
     task = Probe(job.candidate, function, params, settings.quantity, formats, settings.timeout)
     while len(task.fatal) < _MOST_FATAL_PROBES:
-        outcome, *_ = pool.map([task, *[WarmUp()] * (pool.size - 1)])
+        outcome, *_ = pool.map(WarmUp(task, probes=not at) for at in range(pool.size))
         if isinstance(outcome, Probed):
             return outcome
         assert isinstance(outcome, Death)

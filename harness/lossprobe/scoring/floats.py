@@ -5,7 +5,6 @@ A float's ordinal is its bit pattern, negated for a negative float, so that neig
 
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -17,26 +16,43 @@ Array: TypeAlias = NDArray[Any]
 
 
 def dtype_of(format: Format) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if format.name == "bfloat16" else format.name)
+    if format.name == "bfloat16":
+        import ml_dtypes  # takes half a second, so nothing else here depends on it
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(format.name)
+
+
+def _container(format: Format) -> tuple[str, str, int]:
+    """A NumPy float whose leading bits are the format, its integer twin, and the spare bits."""
+    size = 4 if format.name == "bfloat16" else format.bits // 8
+    return f"f{size}", f"i{size}", 8 * size - format.bits
 
 
 def snap(values: ArrayLike, format: Format) -> Floats:
     """The nearest floats of `format`."""
+    floats = np.asarray(values, np.float64)
+    container, _, spare = _container(format)
     with np.errstate(all="ignore"):
-        return np.asarray(values, np.float64).astype(dtype_of(format)).astype(np.float64)
+        if spare:
+            last_place = np.maximum(np.frexp(floats)[1], format.emin + 1) - format.precision
+            floats = np.ldexp(np.rint(np.ldexp(floats, -last_place)), last_place)
+        return np.asarray(floats).astype(container).astype(np.float64)
 
 
 def to_ordinals(values: ArrayLike, format: Format) -> Integers:
+    """`values` must be floats of `format`."""
     floats = np.asarray(values, np.float64)
-    bits = np.abs(floats).astype(dtype_of(format)).view(f"i{format.bits // 8}").astype(np.int64)
+    container, integer, spare = _container(format)
+    bits = np.abs(floats).astype(container).view(integer).astype(np.int64) >> spare
     return np.where(floats < 0, -bits, bits)
 
 
 def from_ordinals(ordinals: ArrayLike, format: Format) -> Floats:
     signed = np.asarray(ordinals, np.int64)
-    sizes = np.abs(signed).astype(f"i{format.bits // 8}").view(dtype_of(format))
-    with np.errstate(invalid="ignore"):
-        return np.copysign(sizes.astype(np.float64), signed)
+    container, integer, spare = _container(format)
+    sizes = (np.abs(signed) << spare).astype(integer).view(container)
+    return np.copysign(sizes.astype(np.float64), signed)
 
 
 def step(values: ArrayLike, steps: ArrayLike, format: Format) -> Floats:

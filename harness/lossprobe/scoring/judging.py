@@ -16,7 +16,7 @@ from lossprobe_references.precision import Exact, Real, context
 ORACLE_BOUND = 0.001
 """ULPs of the tested format by which the compiled oracle may differ from mpmath."""
 # A large error is itself a float64 and carries the oracle's relative error.
-_RELATIVE_BOUND = 2.0**-34
+RELATIVE_BOUND = 2.0**-34
 
 
 class Ruling(NamedTuple):
@@ -78,7 +78,7 @@ def telltale(xs: tuple[float, ...] | Floats) -> float:
 def cross_examine(target: Target, inputs: object, code: int, error: float, ruling: Ruling) -> None:
     """Stops the run unless the oracle's kind and error at a point stand up to mpmath's."""
     kind = code % DOUBTFUL
-    allowed = ORACLE_BOUND + _RELATIVE_BOUND * ruling.error
+    allowed = ORACLE_BOUND + RELATIVE_BOUND * ruling.error
     # The oracle has no infinity, only a huge number, so only its kind is comparable there.
     same_error = abs(error - ruling.error) <= allowed or context().isinf(ruling.exact)
     if code >= DOUBTFUL:

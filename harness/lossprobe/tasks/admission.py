@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.candidates import matching
-from lossprobe.candidates.calling import PATIENCE_SECONDS, BadOutput, Raised, Unavailable
+from lossprobe.candidates.calling import PATIENCE_SECONDS, BadOutput, Raised, Unavailable, load
+from lossprobe.candidates.probing import Probe, Probed
 from lossprobe.candidates.identifying import RECOGNISED, tolerance
 from lossprobe.candidates.observing import outputs_on, typed
-from lossprobe.scoring.floats import Floats, snap
+from lossprobe.scoring.floats import Floats, dtype_of, snap
 from lossprobe.functions import Function
 from lossprobe.scoring.user_reference import describe_reference
 from lossprobe.workers.guard import guard
@@ -150,9 +151,18 @@ class DescribeReference:
         return guard.run(lambda: describe_reference(self.spec), PATIENCE_SECONDS)
 
 
+@dataclass(frozen=True)
 class WarmUp:
-    """Gives a worker that would otherwise wait for the probes a head start on Numba."""
+    """Pays the imports on every worker at once; one of them also probes the candidate."""
 
-    def run(self) -> None:
+    probe: Probe
+    probes: bool
+
+    def run(self) -> Probed | None:
+        load(self.probe.candidate, self.probe.function)
+        probed = self.probe.run() if self.probes else None
         empty = np.empty(0)
         recorder().add((empty,) * 5, (1, empty, 1))
+        for format in self.probe.formats:
+            dtype_of(format)
+        return probed

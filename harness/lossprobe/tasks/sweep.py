@@ -45,40 +45,37 @@ class Sweep:
 
     def _interpolate(self, bench: Bench, blocks: range) -> list[int]:
         """Measures the blocks that the fast path can, and returns the others."""
-        from lossprobe.oracle.interpolation import DIGEST_WEIGHTS, Interpolation
+        from lossprobe.oracle.blocks import Blocks
+        from lossprobe.oracle.interpolation import fit_blocks
         from lossprobe.oracle.screen import Screen
 
         firsts = np.array(blocks)
         ends = _floats(firsts, bench), _floats(firsts + BLOCK - 1, bench)
-        oracle = Interpolation(bench.target, *ends, self.label)
+        fits = fit_blocks(bench.target, *ends, self.label)
+        scorer = Blocks(bench.target, fits)
         positions, labels = np.arange(BLOCK), np.full(BLOCK, self.label)
-        offsets, typed_labels = positions.astype(np.uint32), labels.astype(np.float32)
-        digested, remaining = [], firsts[~oracle.usable].tolist()
-        for index in np.flatnonzero(oracle.usable).tolist():
-            x = (offsets + blocks[index]).view(np.float32)
+        remaining = firsts[~fits.usable].tolist()
+        for index in np.flatnonzero(fits.usable).tolist():
+            x, z = scorer.inputs(blocks[index], self.label)
             bench.announce(x, labels)
             try:
-                got, _ = bench.caller(x, typed_labels.copy())
+                got, _ = bench.caller(x, z)
             except Raised:
                 remaining.append(blocks[index])
                 continue
-            got = np.require(got, got.dtype if got.dtype == np.float32 else np.float64, "CW")
-            if oracle.score(index, got):
-                digested.append(index)
-            else:
-                points = _floats(offsets + blocks[index], bench), labels, got
-                scores = bench.screen.review(*points, oracle.errors, oracle.kinds)
+            if got.dtype != np.float32 or not got.flags.carray:
+                got = np.require(got, np.float32 if got.dtype == np.float32 else np.float64, "CWA")
+            if not scorer.score(index, got):
+                points = _floats(positions + blocks[index], bench), labels, got
+                scores = bench.screen.review(*points, scorer.errors, scorer.kinds)
                 bench.recorder.add((*points, *scores), (BLOCK, positions, 1))
 
-        places, got, errors, kinds = oracle.digests[digested].transpose(1, 0, 2)
-        x = _floats((firsts[digested, None] + places).ravel(), bench)
-        points = x, np.full(len(x), self.label), got.ravel()
+        digested, places, got, weights = scorer.digests()
+        points = _floats(firsts[digested] + places, bench), np.full(len(got), self.label), got
         # A screen of its own, so that mixed blocks cannot have used up the self-checks.
-        scores = Screen(bench.target, 0).review(
-            *points, errors.ravel(), kinds.ravel().astype(np.uint8)
-        )
-        weights = np.tile(DIGEST_WEIGHTS, len(digested))
-        bench.recorder.add((*points, *scores), (BLOCK, places.ravel(), 1), weights)
+        scores = Screen(bench.target, appeals=0).score(*points)
+        scorer.verify(*scores)
+        bench.recorder.add((*points, *scores), (BLOCK, places, 1), weights)
         return remaining
 
 

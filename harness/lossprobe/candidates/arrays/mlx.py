@@ -1,12 +1,11 @@
 from typing import Any
 
-import ml_dtypes
 import mlx.core as mx
 import numpy as np
 
 from lossprobe.candidates.arrays.adapter import Adapter, Loss, Native
-from lossprobe.scoring.floats import Array
-from lossprobe_references.formats import Format
+from lossprobe.scoring.floats import Array, dtype_of
+from lossprobe_references.formats import BFLOAT16, Format
 
 
 class Mlx(Adapter):
@@ -23,7 +22,7 @@ class Mlx(Adapter):
 
     def to_numpy(self, value: Native) -> Array:
         if value.dtype == mx.bfloat16:
-            return np.array(value.view(mx.uint16)).view(ml_dtypes.bfloat16)
+            return np.array(value.view(mx.uint16)).view(dtype_of(BFLOAT16))
         return np.array(value)
 
     def wait(self, value: Native) -> None:

@@ -1,12 +1,12 @@
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
 from lossprobe.candidates.arrays.adapter import Adapter, Loss, Native
 from lossprobe.errors import LossprobeError
-from lossprobe.scoring.floats import Array
+from lossprobe.scoring.floats import Array, dtype_of
+from lossprobe_references.formats import BFLOAT16
 
 
 class Torch(Adapter):
@@ -19,14 +19,14 @@ class Torch(Adapter):
             raise LossprobeError(f"--device {device}: torch sees no CUDA device")
 
     def to_native(self, array: Array) -> Native:
-        if array.dtype == ml_dtypes.bfloat16:
+        if array.dtype.name == "bfloat16":
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(self.device)
         return torch.from_numpy(array).to(self.device)
 
     def to_numpy(self, value: Native) -> Array:
         value = value.detach().cpu()
         if value.dtype == torch.bfloat16:
-            return np.asarray(value.view(torch.int16).numpy()).view(ml_dtypes.bfloat16)
+            return np.asarray(value.view(torch.int16).numpy()).view(dtype_of(BFLOAT16))
         return np.asarray(value.numpy())
 
     def wait(self, value: Native) -> None:
