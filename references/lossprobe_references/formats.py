@@ -58,17 +58,12 @@ class Format:
         return math.copysign(float(steps * spacing), sign)
 
     def error(self, got: float, exact: Real, scale: Real | None = None) -> float:
-        """|got - exact| in ULPs of `scale` (by default, of `exact`), rounded up and capped."""
+        """|got - exact| in ULPs of `scale` (by default, of `exact`), as a float, capped."""
         mp = context()
         if math.isinf(got) and got == self.round(exact):
             return 0.0
-        error = abs(mp.fsub(got, exact, rounding="u")) / self.ulp(exact if scale is None else scale)
-        if not error < ERROR_CAP:
-            return ERROR_CAP
-        if error < 1 / ERROR_CAP:
-            return 0.0
-        nearest = float(error)
-        return nearest if nearest >= error else math.nextafter(nearest, math.inf)
+        error = abs(got - mp.convert(exact)) / self.ulp(exact if scale is None else scale)
+        return float(error) if error < ERROR_CAP else ERROR_CAP
 
 
 FLOAT16 = Format("float16", bits=16, precision=11, emax=15)

@@ -85,7 +85,7 @@ class Probe:
     def _best_attempt(self, format: Format) -> _Attempt | None:
         best: _Attempt | None = None
         for library in self._libraries():
-            for convention in self._conventions(library, format):
+            for convention in self._with_python_floats(self._conventions(library, format)):
                 if best is not None and best.settles and not _column_form(convention, best):
                     continue
                 attempt = self._attempt(format, convention)
@@ -105,6 +105,16 @@ class Probe:
             if best is not None and best.settles:
                 break
         return best
+
+    def _with_python_floats(self, conventions: Iterator[Convention]) -> Iterator[Convention]:
+        """Code that uses `math` also runs on NumPy scalars, in a mix of precisions nobody meant."""
+        for each in conventions:
+            if (each.library, each.shape) == (
+                "numpy",
+                "scalar",
+            ) and not self.candidate.hints.library:
+                yield dataclasses.replace(each, library="math")
+            yield each
 
     def _libraries(self) -> Iterator[str]:
         if self.candidate.hints.library is not None:
@@ -187,12 +197,6 @@ class Probe:
         native = caller.output_library == caller.adapter.name or (
             caller.output_library not in FRAMEWORKS and convention.library != "math"
         )
-        if (convention.library, convention.shape, caller.output_library) == (
-            "numpy",
-            "scalar",
-            "math",
-        ):
-            native = False  # NumPy scalars in and a Python float out: it computes with `math`
         identity = identify(observation, self.function, self.params, self.candidate.hints.returns)
         return _Attempt(observation, identity, native)
 

@@ -58,12 +58,18 @@ def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> F
         0 < label < target.limits.flushed_below
     )
     needs_number = ~misread & (np.abs(values).max(axis=1) < target.format.largest * 0.999)
-    constants = centres, radii, np.full_like(centres, label), *_calm(target, fits[1]), needs_number
+    constants = (
+        centres,
+        radii,
+        np.full_like(centres, label),
+        *_calm(target, fits[1], label),
+        needs_number,
+    )
     differences = bool((np.abs(values) != magnitudes)[usable].any())
     return Fits(np.column_stack([*fits, *constants]), usable, differences)
 
 
-def _calm(target: Target, magnitudes: Floats) -> tuple[Floats, Floats]:
+def _calm(target: Target, magnitudes: Floats, label: float) -> tuple[Floats, Floats]:
     """The absolute error that is certainly fine anywhere in each block, and the ULP there."""
     format, doubt = target.format, float(Lanes.binade_doubt)
     swing = np.abs(magnitudes[:, 1:]).sum(axis=1) + 2 * doubt * magnitudes[:, 0]
@@ -76,7 +82,8 @@ def _calm(target: Target, magnitudes: Floats) -> tuple[Floats, Floats]:
         for each in (least, most)
     )
     doubt *= 2**format.precision
-    # Among subnormals an error of 1 ULP may be a flush, and with two ULPs to choose from, the
+    # An error of 1 ULP may be a flush, and with two ULPs to choose from, the
     # largest miss need not be the largest error.
-    budget = np.where(least < 2 * format.smallest_normal, min(target.budget, 1), target.budget)
+    flushable = (least < 2 * format.smallest_normal) | (target.flushes and 0 < label < 1)
+    budget = np.where(flushable, min(target.budget, 1), target.budget)
     return np.where(finest == coarsest, budget - doubt, doubt) * finest, finest

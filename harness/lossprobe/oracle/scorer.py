@@ -50,7 +50,7 @@ def score(
         (error < limits.budget - doubt)
         & sure_of_binade
         & within_range(got, limits)
-        & ((got != 0) | (error < 1 - doubt))
+        & (((got != 0) & (limits.flushed_below == 0)) | (error < 1 - doubt))
         & (abs(x) < math.inf)
     )
     errors, kinds = Variable(error), Variable(got.like(Kind.OK))
@@ -61,22 +61,23 @@ def score(
             scale = where((z > 0) & (z < 1) & ((lever - scale).sign > 0), lever, scale)
         coarse_error = miss.in_ulps(scale, limits)
         headroom = (abs(exact) - limits.largest).in_ulps(exact.like(limits.largest), limits)
+        finite = (abs(got) < math.inf) & (x == x)
         kind = classify(
             x,
             z,
             got,
             nearest=where(headroom >= 0.5, exact.sign * math.inf, exact.rounded()),
-            error=error,
+            error=where(finite, error, 0),
             coarse_error=coarse_error,
             limits=limits,
             where=where,
         )
-        finite = (abs(got) < math.inf) & (x == x)
         coarse_at_most = miss.in_ulps(scale, limits, nudge=-1)
+        maybe_flushed = (got == 0) | ((limits.flushed_below > 0) & (z > 0) & (z < 1))
         close_call = (
             (abs(error - limits.budget) <= doubt)
             | ((coarse_error <= limits.budget + doubt) & (coarse_at_most >= limits.budget - doubt))
-            | ((got == 0) & (abs(error - 1) <= doubt))
+            | (maybe_flushed & (abs(error - 1) <= doubt))
         )
         flag = where(close_call, DOUBTFUL, where(sure_of_binade, 0, DOUBTFUL))
         flag = where(finite, flag, where(abs(headroom - 0.5) <= doubt, DOUBTFUL, 0))

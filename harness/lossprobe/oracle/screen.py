@@ -8,13 +8,14 @@ import numpy as np
 from lossprobe.oracle import kernels
 from lossprobe.oracle.lanes import WIDTH
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.judging import Ruling, cross_examine, judge
+from lossprobe.scoring.judging import ORACLE_BOUND, Ruling, cross_examine, judge
 from lossprobe.scoring.kinds import DOUBTFUL
 from lossprobe.scoring.tally import Group
 from lossprobe.scoring.target import Target
 
 Scores = tuple[Floats, Array]
 
+_CONTENDERS = 4
 _SELF_CHECKS = 24  # a task: about 2 ms
 
 
@@ -47,6 +48,7 @@ class Screen:
             point = float(x[at]), float(z[at]), float(got[at])
             return point, judge(self._target, *point)
 
+        kinds[np.isinf(x)] |= DOUBTFUL  # the oracle's huge number is not always huge enough
         return self._review(rule, errors, kinds)
 
     def score_rows(self, x: Floats, labels: Floats, softness: Floats, got: Floats) -> Scores:
@@ -79,8 +81,11 @@ class Screen:
         checks = -(-self._self_checks // (2 * cost))  # half of those left, so later blocks get some
         self._self_checks -= checks
         doubtful = np.flatnonzero(kinds >= DOUBTFUL)
-        appealed = doubtful[:: 1 + len(doubtful) * cost // (self._appeals + 1)]
-        appealed = appealed[: self._appeals // cost].tolist()
+        # Points with no error to go by come first. A small error can only move the maximum.
+        stakes = np.where(errors[doubtful] == 0, np.inf, errors[doubtful])
+        weighty = int((stakes > min(self._target.budget / 2, 1) - ORACLE_BOUND).sum())
+        count = min(max(weighty, _CONTENDERS), self._appeals // cost)
+        appealed = doubtful[np.argsort(-stakes, kind="stable")[:count]].tolist() if count else []
         self._appeals -= len(appealed) * cost
         self.mpmath_points += len(appealed)
         for at in [*(self._random.randrange(len(kinds)) for _ in range(checks)), *appealed]:

@@ -100,7 +100,7 @@ def _bit_ranges(subject: Subject) -> list[tuple[int, int]]:
     format = subject.target.format
     low, high, infinity = to_ordinals([*subject.domain, math.inf], format).tolist()
     sign = 1 << (format.bits - 1)
-    ranges = [(max(low, 0), high + 1), (sign + max(-high, 0), sign - low + 1)]
+    ranges = [(max(low, 0), high + 1), (sign + max(-high, 0), sign - low + (low < 0))]
     if subject.tests_nan:
         ranges += [(infinity + 1, sign), (sign + infinity + 1, 2 * sign)]
     joined: list[tuple[int, int]] = []

@@ -16,6 +16,7 @@ from lossprobe.scoring.floats import snap, step
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Entry, Place, Point, Tally
 from lossprobe.tasks.autopsy import Recall, Walk
+from lossprobe.tasks.confirming import NOT_ALONE
 from lossprobe.tasks.inputs import hard_points
 from lossprobe.tasks.subject import Subject
 from lossprobe.workers.pool import Pool
@@ -48,7 +49,7 @@ def investigate(pool: Pool, task: Any, death: Death, tally: Tally) -> Subject:
     if suspects and found is not None:
         _record(tally, found[1], [suspects[found[0]]])
     else:
-        cause = f"{death.cause}, in a call on {len(suspects):,} inputs; none does it alone"
+        cause = f"{death.cause}, {NOT_ALONE}"
         inside = float(np.clip(0.5, *subject.domain))
         _record(
             tally,

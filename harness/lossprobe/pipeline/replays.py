@@ -6,6 +6,7 @@ from lossprobe.candidates.convention import Hints
 from lossprobe.options import CALLING, Settings
 from lossprobe.scoring.floats import step
 from lossprobe.scoring.kinds import FAILURES, Kind
+from lossprobe.tasks.confirming import NOT_ALONE
 from lossprobe.tasks.subject import Subject
 from lossprobe_reports import numbers
 from lossprobe_reports.model import Witness
@@ -14,7 +15,9 @@ Flag = tuple[str, str | None]
 
 
 def replay_command(subject: Subject, settings: Settings, kind: Kind, witness: Witness) -> str:
-    flags = [*_subject_flags(subject, settings), *_point_flags(subject, kind, witness)]
+    alone = not witness.detail.endswith(NOT_ALONE)
+    inputs = _point_flags(subject, kind, witness) if alone else _whole_run_flags(settings)
+    flags = [*_subject_flags(subject, settings), *inputs]
     if kind not in FAILURES:
         flags.append(("strict", None))
     name = subject.candidate.name
@@ -65,6 +68,18 @@ def _subject_flags(subject: Subject, settings: Settings) -> list[Flag]:
                 (name.replace("_", "-"), f"{getattr(settings, name)!r}".removesuffix(".0"))
             )
     return flags
+
+
+def _whole_run_flags(settings: Settings) -> list[Flag]:
+    values = {
+        "labels": ",".join(map(repr, settings.labels or ())),
+        "logits": ":".join(map(repr, settings.logits or ())),
+        "inputs": settings.inputs,
+        "points": settings.points,
+        "seed": settings.seed,
+    }
+    flags: list[Flag] = [(name, str(value)) for name, value in values.items() if value]
+    return flags + [("exhaustive", None)] * settings.exhaustive
 
 
 def _point_flags(subject: Subject, kind: Kind, witness: Witness) -> list[Flag]:

@@ -76,8 +76,11 @@ def classify(
     """
     kind = where(error > limits.budget, Kind.LOST_DIGITS, Kind.OK)
     kind = where(coarse_error > limits.budget, Kind.WRONG_VALUE, kind)
+    # Where a flushed term is one of two, the error grows smoothly from nothing. Excusing it only
+    # past the budget would make the budget itself the reported maximum.
+    blurred = (z > 0) & (z < 1) & (error >= 1)
     lost_subnormal = (got == 0) & (error >= 1) & (abs(nearest) < limits.smallest_normal)
-    within_flush = (kind != Kind.OK) & (abs(got - nearest) < limits.flushed_below)
+    within_flush = ((kind != Kind.OK) | blurred) & (abs(got - nearest) < limits.flushed_below)
     kind = where(lost_subnormal | within_flush, Kind.FLUSH_TO_ZERO, kind)
     kind = where((got < limits.lowest) | (got > limits.highest), Kind.OUT_OF_RANGE, kind)
     kind = where(abs(got) == math.inf, where(got == nearest, Kind.OK, Kind.OVERFLOW), kind)
@@ -85,6 +88,6 @@ def classify(
 
     # A backend that flushes reads a subnormal input as 0, and so answers another question.
     misread = ((x != 0) & (abs(x) < limits.flushed_below)) | ((z != 0) & (z < limits.flushed_below))
-    kind = where((kind != Kind.OK) & misread, Kind.FLUSH_TO_ZERO, kind)
+    kind = where(((kind != Kind.OK) | blurred) & misread, Kind.FLUSH_TO_ZERO, kind)
     kind = where((kind != Kind.OK) & (abs(x) == math.inf), Kind.INFINITE_INPUT, kind)
     return where(x != x, where(got != got, Kind.OK, Kind.SWALLOWED_NAN), kind)

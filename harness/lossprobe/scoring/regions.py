@@ -91,11 +91,15 @@ def clear_range(
     ]
     highs = [*step([low for low, _ in spans], -1, format).tolist(), end]
     passing = [entry for kind, entry in entries if kind not in (*kinds, *UNMEASURED)]
-    gaps = [
-        (low, high)
-        for low, high in zip(lows, highs, strict=True)
-        if low <= high and any(each.lowest.x <= high and each.highest.x >= low for each in passing)
-    ]
+    gaps = []
+    for low, high in zip(lows, highs, strict=True):
+        inside = [each for each in passing if each.lowest.x <= high and each.highest.x >= low]
+        if inside and low <= high:  # it ends at a point that passed, not beside one that did not
+            first, last = (
+                min(each.lowest.x for each in inside),
+                max(each.highest.x for each in inside),
+            )
+            gaps.append((max(low, first), min(high, last)))
 
     def extent(gap: Interval) -> tuple[float, int]:
         low, high = (math.asinh(min(max(each, -64), 64)) for each in gap)

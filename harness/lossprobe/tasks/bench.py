@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lossprobe.oracle.screen import Screen
 
 BLOCK = 1 << 15  # with its temporaries, it stays in the second-level cache
+_BETWEEN = 0.375  # fills the gaps of a strided array, so that reading them shows
 LENGTHS = (1, 31, 4099, BLOCK)
 """All that a candidate which may be compiled ever sees. The odd ones leave vector remainders."""
 
@@ -61,7 +62,7 @@ def recorder() -> "Recorder":
 class Bench:
     intercepted_call: ClassVar[int | None] = None
 
-    def __init__(self, subject: Subject, appeals: int = 1024) -> None:
+    def __init__(self, subject: Subject, appeals: int = 128) -> None:
         self.subject, self.target, self._appeals = subject, subject.target, appeals
         self.dtype = dtype_of(self.target.format)
         self.caller = _caller(
@@ -118,7 +119,11 @@ class Bench:
         typed = values.astype(self.dtype)
         if length != len(values):
             typed = np.resize(typed, (length, *values.shape[1:]))
-        return typed if stride == 1 else np.repeat(typed, stride, axis=0)[::stride]
+        if stride == 1:
+            return typed
+        spaced = np.full(length * stride, _BETWEEN, self.dtype)[::stride]
+        spaced[:] = typed
+        return spaced
 
     def outputs(self, x: Floats, z: Floats, barred: Array) -> tuple[Floats, Array]:
         """The outputs, and for each point OK or the kind that says why there is none."""

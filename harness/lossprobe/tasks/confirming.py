@@ -1,5 +1,6 @@
 """Recomputes in mpmath every point that a report will show, and finds a simple witness."""
 
+import contextlib
 import functools
 import math
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from lossprobe_reports.numbers import shortest
 
 # Kinds that come from how the call went, or from two calls, and not from one output's error.
 _OBSERVED = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, Kind.LAYOUT_DEPENDENT, Kind.NON_MONOTONIC)
+
+NOT_ALONE = "seen among other inputs; it did not recur alone"
 
 
 class Confirmed(NamedTuple):
@@ -79,7 +82,9 @@ class ConfirmRegion:
         """Says what the same call gives at the float below, or in another layout."""
         format = bench.target.format
         if self.region.kind == Kind.NON_MONOTONIC:
-            below = float(step(point.x, -1, format))
+            below, alone = float(step(point.x, -1, format)), point._replace(layout=Layout())
+            with contextlib.suppress(Raised):
+                point = alone if bench.replay(alone) == point.got else point
             others = {f"the float below, {shortest(below, format.name)},": point._replace(x=below)}
         else:
             others = {
@@ -122,11 +127,11 @@ class ConfirmRegion:
             same = ruling.kind == kind and (point.got == 0 or worst.got != 0)
             return point._replace(error=ruling.error) if same else None
 
-        start = next(filter(rerun, (worst._replace(layout=Layout()), worst)), None)
+        length, position, stride = worst.layout
+        layouts = (Layout(), worst.layout, Layout(length, (position + 1) % length, stride))
+        start = next(filter(rerun, (worst._replace(layout=each) for each in layouts)), None)
         if start is None:
-            return worst._replace(
-                detail=worst.detail or "seen among other inputs; it did not recur alone"
-            )
+            return worst._replace(detail=NOT_ALONE)
         if not self.simplifies:
             return rerun(start) or worst
         simple = simplify(bench, start, lambda point: rerun(point) is not None, self.any_soft_label)

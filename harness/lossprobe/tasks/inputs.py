@@ -40,6 +40,7 @@ def hard_points(format: Format, domain: Interval) -> Floats:
     near = step(sizes[:, None], [0, -1, 1, -2, 2], format)
     points = np.concatenate([[0.0, -0.0, *domain], np.stack([near, -near], axis=-1).ravel()])
     points = points[(points >= domain[0]) & (points <= domain[1])]
+    points = points if domain[0] < 0 else points + 0.0  # -0.0 goes with the negative numbers
     return points[np.sort(np.unique(points.view(np.int64), return_index=True)[1])]
 
 

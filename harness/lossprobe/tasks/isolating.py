@@ -64,4 +64,5 @@ def call_around_exceptions(
         )
         if len(allowed) and not sort_out(allowed[order]) and not barred.any():
             states[0] = Kind.EXCEPTION  # raised only in the first order, or only once
+    got[states != Kind.OK] = np.nan
     return got, states

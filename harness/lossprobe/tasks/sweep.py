@@ -25,7 +25,7 @@ class Sweep:
     def run(self) -> Tally:
         subject, end = self.subject, self.first + self.points
         interpolable = subject.target.format.bits == 32 and subject.target.function.compiled
-        bench = Bench(subject, -(-self.points // _POINTS_AN_APPEAL) if interpolable else 4096)
+        bench = Bench(subject, max(self.points // _POINTS_AN_APPEAL, 4) if interpolable else 4096)
         # Whole aligned blocks lie within a binade and within a cell of the tally.
         start = min(-(-self.first // BLOCK) * BLOCK, end)
         whole = range(start, end - BLOCK + 1, BLOCK)

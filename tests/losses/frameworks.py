@@ -1,0 +1,58 @@
+"""Framework losses, as different people write them. Each imports only its own library."""
+
+
+def torch_wrapper(logits, labels):
+    import torch
+
+    tensors = torch.from_numpy(logits), torch.from_numpy(labels)
+    return torch.nn.functional.binary_cross_entropy_with_logits(*tensors, reduction="none").numpy()
+
+
+def torch_mean(output, target):
+    from torch.nn.functional import logsigmoid
+
+    return -(target * logsigmoid(output) + (1 - target) * logsigmoid(-output)).mean()
+
+
+def torch_compiled():
+    import torch
+
+    @torch.compile
+    def loss(x, z):
+        return -z * torch.log(x.sigmoid()) - (1 - z) * torch.log(1 - x.sigmoid())
+
+    return loss
+
+
+def torch_detached(logits, labels):
+    from torch.nn.functional import logsigmoid
+
+    return -(labels * logsigmoid(logits) + (1 - labels) * logsigmoid(-logits)).detach()
+
+
+def jax_jitted():
+    import jax
+
+    @jax.jit
+    def loss(labels, logits):
+        return (labels * jax.nn.softplus(-logits) + (1 - labels) * jax.nn.softplus(logits)).sum()
+
+    return loss
+
+
+def tf_function():
+    import tensorflow as tf
+
+    @tf.function
+    def loss(y_true, y_pred):
+        y_pred = tf.clip_by_value(y_pred, 1e-7, 1 - 1e-7)
+        each = y_true * tf.math.log(y_pred) + (1 - y_true) * tf.math.log(1 - y_pred)
+        return -tf.reduce_mean(each, axis=-1)
+
+    return loss
+
+
+def mlx_mean(scores, targets):
+    import mlx.core as mx
+
+    return mx.mean(mx.logaddexp(0.0, scores) - targets * scores)

@@ -1,0 +1,37 @@
+import math
+
+import numpy as np
+from helpers import assert_replays, finding, floats, loss, only
+
+import lossprobe
+
+
+def test_a_product_of_likelihoods_underflows_at_the_predicted_size_and_a_sum_of_logs_does_not():
+    product, total = lossprobe.compare(
+        "likelihood-product", "log-sum", dtype="float32", labels=1, logits="0:0"
+    ).results
+    witness = finding(product, "overflow").witness
+    assert (witness.batch, floats(witness.inputs[0])) == (150, (0,))  # 2^-150 rounds to zero
+    assert float(witness.exact) == 150 * math.log(2)
+    assert total.verdict == "accurate"
+
+
+def test_a_float16_sum_that_overflows_inside_a_small_mean():
+    result = only(lossprobe.check(loss("plain.py:mean_in_its_own_dtype"), dtype="float16"))
+    found = finding(result, "overflow")
+    assert found.witness.batch > 1
+    assert float(found.witness.exact) < np.finfo(np.float16).max / 50
+    assert_replays(found)
+
+
+def test_nansum_hides_nan():
+    assert finding(
+        only(lossprobe.check(loss("plain.py:nansum"), dtype="float32", points=4000)),
+        "swallowed-nan",
+    )
+
+
+def test_a_careful_mean_raises_no_alarm():
+    report = lossprobe.check(loss("plain.py:careful_mean"), dtype="float16,float32")
+    assert report.passed
+    assert all("smaller budget" in " ".join(each.remarks) for each in report.results)

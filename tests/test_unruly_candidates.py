@@ -1,0 +1,124 @@
+"""Whatever a candidate does to its process, the run goes on and tells the truth."""
+
+import os
+import platform
+import signal
+import subprocess
+import time
+
+import pytest
+from helpers import cli, command, finding, floats, kinds, loss, only
+
+import lossprobe
+
+
+def run(name, **options):
+    return only(lossprobe.compare(loss(f"unruly.py:{name}"), **{"dtype": "float32", **options}))
+
+
+def test_overwriting_and_printing_change_nothing():
+    done = cli(
+        "check",
+        loss("unruly.py:overwrites_and_prints"),
+        "--dtype=float32",
+        "--labels=1",
+        "--logits=1:4",
+        "--exhaustive",
+    )
+    assert done.returncode == 0
+    assert "noise" not in done.stdout + done.stderr
+    assert run("overwrites_and_prints").verdict == "accurate"
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "detail"),
+    [
+        ("raises", "exception", "OverflowError"),
+        ("exits", "exception", "SystemExit"),
+        ("eats_memory", "exception", "MemoryError"),
+        ("vanishes", "crash", "exit status 0"),
+        ("segfaults", "crash", "Segmentation fault"),
+        ("hangs", "hang", "no answer"),
+    ],
+)
+def test_a_fatal_region_gets_a_witness_and_the_rest_is_measured(name, kind, detail):
+    result = run(name, timeout=1, points=200_000)
+    found = finding(result, kind)
+    assert result.verdict == "broken"
+    assert kinds(result) <= {kind, "infinite-input"}
+    assert 50 < abs(floats(found.witness.inputs)[0]) <= 64
+    assert detail in found.witness.detail
+    assert result.points > 100_000
+    assert [each.label_class for each in result.by_label] == ["0", "1", "soft"]
+    assert all(45 < floats(each.safe_range)[1] <= 50 for each in result.by_label)
+    assert any("points among inputs" in each for each in result.skipped)
+
+
+def test_a_sweep_with_a_crash_is_not_called_exhaustive():
+    result = run("vanishes", dtype="float16", labels=1)
+    assert (result.verdict, result.coverage) == ("broken", "search")
+    assert floats(finding(result, "crash").range)[0] == 50.03125
+
+
+def test_other_candidates_are_measured_after_one_that_never_works():
+    names = [loss(f"unruly.py:{each}") for each in ("always_raises", "always_crashes", "missing")]
+    report = lossprobe.compare(*names, "stable", dtype="float32", points=5000)
+    assert [each.verdict for each in report.results] == ["broken", "broken", "accurate"]
+    assert [each.findings[0].kind for each in report.results[:2]] == ["exception", "crash"]
+    assert [each.candidate for each in report.run.errors] == names[2:]
+    assert not report.passed
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("raises_on_large_batches", "broken"),
+        ("random", "wrong"),
+        ("wears_out", "wrong"),
+        ("view_of_input", "wrong"),
+        ("constant", "wrong"),
+        ("sets_numpy_to_raise", "accurate"),
+    ],
+)
+def test_verdicts(name, verdict):
+    assert run(name).verdict == verdict
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets an x86-64 register")
+def test_flush_to_zero_stays_with_the_candidate_that_set_it():
+    report = lossprobe.compare(loss("unruly.py:flushes_to_zero"), "stable", dtype="float32,float64")
+    assert [each.verdict for each in report.results] == ["accurate"] * 4
+    assert [kinds(each) - {"infinite-input"} for each in report.results] == [
+        {"flush-to-zero"}
+    ] * 2 + [set()] * 2
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_running(pid):
+    state = subprocess.run(
+        ["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True, check=False
+    )
+    return bool(state.stdout.strip()) and not state.stdout.strip().startswith("Z")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_worker_outlives_the_command(how, tmp_path):
+    arguments = command(
+        "check", loss("unruly.py:hangs"), "--dtype=float32", "--timeout=500", "--workers=2"
+    )
+    with subprocess.Popen(
+        arguments, env={**os.environ, "PID_FOLDER": str(tmp_path)}, stderr=subprocess.PIPE
+    ) as parent:
+        try:
+            wait_for(lambda: len(list(tmp_path.iterdir())) == 2)
+        finally:
+            parent.send_signal(how)
+        assert b"Traceback" not in parent.communicate(timeout=30)[1]
+    assert parent.returncode in (130, -signal.SIGKILL)
+    wait_for(lambda: not any(is_running(each.name) for each in tmp_path.iterdir()))
