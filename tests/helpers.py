@@ -1,10 +1,17 @@
 """Shared by the tests: running the command, and reading results."""
 
+import dataclasses
 import json
 import os
+import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
+
+import lossprobe
+from lossprobe.fixes.printing import fix_for
+from lossprobe.functions import FUNCTIONS
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -69,8 +76,6 @@ def faults(needing_frameworks):
 
 def assert_fault_is_found(case):
     """At default effort, and with no word of the function or the witness."""
-    import lossprobe
-
     options = {"dtype": case["dtype"]}
     if case["quantity"] != "value":
         options["quantity" if case["autodiff"] else "returns"] = case["quantity"]
@@ -82,9 +87,92 @@ def assert_fault_is_found(case):
 
 
 def assert_replays(found):
-    import shlex
-
     _, *arguments = shlex.split(found.replay)
     done = cli(*arguments)
     assert done.returncode == 1, done.stdout + done.stderr
     assert f"  {found.kind}" in done.stdout
+
+
+def assert_blames(explanation, cause, code):
+    """The first cause, and that the named line is the one that holds `code`."""
+    assert explanation.diagnosis.causes, explanation.diagnosis
+    first = explanation.diagnosis.causes[0]
+    assert (first.cause, code in first.code) == (cause, True), str(explanation)
+
+
+def explain_fault(name):
+    case = next(each for each in faults(False) + faults(True) if each["candidate"] == name)
+    options = {"dtype": case["dtype"], "at": [each[0] for each in case["inputs"]]}
+    if case["quantity"] != "value":
+        options["quantity" if case["autodiff"] else "returns"] = case["quantity"]
+    if case["reduction"] != "none":
+        options["batch"] = 4096
+    return lossprobe.explain(f"{TESTS / 'cases' / 'faulty_losses.py'}:{name}", **options)
+
+
+FIXED = [
+    *(
+        (name, {})
+        for name in (
+            "bce-logits",
+            "bce-probs",
+            "sigmoid",
+            "log-sigmoid",
+            "softplus",
+            "focal",
+            "softmax-ce",
+            "cross-entropy",
+        )
+    ),
+    ("bce-logits", {"pos_weight": 7.5}),
+    ("focal", {"gamma": 0.5, "alpha": 0.25}),
+]
+
+
+def assert_pasted_fix_passes(name, params, library, folder, **options):
+    """With no flag: the pasted defaults and the probes must be enough."""
+
+    fix = fix_for(FUNCTIONS[name], FUNCTIONS[name].params(params), library)
+    assert "lossprobe" not in fix.source
+    (folder / "pasted.py").write_text(fix.source)
+    report = lossprobe.check(f"{folder}/pasted.py:{fix.name}", **options)
+    assert report.passed, str(report)
+    assert not report.run.skipped
+    assert {(each.function, each.library) for each in report.results} == {(name, library)}
+    assert params.items() <= report.results[0].params.items()
+    return report
+
+
+def run_without_lossprobe(test_file, cwd):
+    """pytest's closing line."""
+    code = "import sys, pytest; sys.modules['lossprobe'] = None; pytest.main(sys.argv[1:])"
+    arguments = [sys.executable, "-c", code, "-q", "--tb=line", "-p", "no:cacheprovider", test_file]
+    return subprocess.run(arguments, cwd=cwd, capture_output=True, text=True, check=False).stdout
+
+
+HOSTILE = '=1+1 | <script>document.title="hit"</script><img src=x> [a](b) `c` \x1b[31m """\n@'
+
+
+def hostile_run():
+    """A failing and a passing result, with markup in each text that comes from a user."""
+    run = lossprobe.compare("naive", "stable", dtype="float32").run
+    result = run.results[0]
+    result.candidate = result.called = HOSTILE
+    result.remarks = result.skipped = [HOSTILE]
+    for each in result.findings:
+        each.replay = each.witness.detail = HOSTILE
+        for cause in each.diagnosis.causes if each.diagnosis else ():
+            cause.code = cause.place = HOSTILE
+    return run
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def accuracy(results):
+    """Without what depends on the clock."""
+    return [dataclasses.replace(each, timings=[], ns_per_element=None) for each in results]

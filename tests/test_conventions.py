@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, TESTS, assert_replays, cli, finding, kinds, loss, only
 
 import lossprobe
+from helpers import ROOT, TESTS, assert_replays, cli, finding, kinds, loss, only
 
 QUICK = {"dtype": "float64", "points": 20_000}
 

@@ -2,9 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import finding, floats, only
 
 import lossprobe
+from helpers import finding, floats, only
 
 LOGITS = np.tile(np.float32([0.5, -1.5, 30, 1]), 25_000)
 LABELS = np.ones(len(LOGITS), np.int8)

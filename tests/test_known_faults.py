@@ -1,6 +1,7 @@
 """Faults from public bug reports. Those that need a framework are in tests/frameworks."""
 
 import pytest
+
 from helpers import assert_fault_is_found, faults
 
 

@@ -1,15 +1,14 @@
 """Whole runs, against figures worked out without the engine."""
 
-import dataclasses
 import math
 from collections import Counter
 
 import mpmath
 import numpy as np
 import pytest
-from helpers import assert_replays, finding, floats, kinds, loss, only
 
 import lossprobe
+from helpers import accuracy, assert_replays, finding, floats, kinds, loss, only
 from lossprobe.candidates.builtin import bce_logits
 from lossprobe.functions import FUNCTIONS
 from lossprobe.scoring.floats import step
@@ -133,25 +132,22 @@ def test_a_search_finds_a_band_of_a_two_thousandth_of_a_binade_in_float64(seed):
     assert (low, high) == (math.nextafter(5.4321, 6), math.nextafter(5.4321 + 4 / 2000, 5))
 
 
-def accuracy(report):
-    return [dataclasses.replace(each, timings=[], ns_per_element=None) for each in report.results]
-
-
 @pytest.mark.parametrize("options", [{}, {"function": "softmax-ce"}], ids=str)
 def test_the_seed_decides_the_results_and_the_workers_do_not(options):
     def run(seed, workers):
-        return accuracy(
-            lossprobe.compare(
-                "naive", dtype="bfloat16,float64", seed=seed, workers=workers, **options
-            )
+        report = lossprobe.compare(
+            "naive",
+            dtype="bfloat16,float64",
+            seed=seed,
+            workers=workers,
+            points=1 << 20 if not options else 100_000,
+            **options,
         )
+        return accuracy(report.results)
 
     one = run(seed=7, workers=1)
     assert one == run(seed=7, workers=2)
-    assert (
-        one[1].worst != run(seed=8, workers=2)[1].worst
-        or one[1].by_label != run(seed=8, workers=2)[1].by_label
-    )
+    assert one[1].by_label != run(seed=8, workers=2)[1].by_label
 
 
 @pytest.mark.parametrize("points", [50, 5000, 131_072])

@@ -1,9 +1,9 @@
 import math
 
 import numpy as np
-from helpers import assert_replays, finding, floats, loss, only
 
 import lossprobe
+from helpers import assert_replays, finding, floats, loss, only
 
 
 def test_a_product_of_likelihoods_underflows_at_the_predicted_size_and_a_sum_of_logs_does_not():

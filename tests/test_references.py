@@ -9,10 +9,10 @@ from importlib import import_module
 import gmpy2
 import mpmath
 import pytest
-from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import ROOT
 from lossprobe.functions import FUNCTIONS
 from lossprobe_references import bce_logits, cross_entropy, softmax_ce, vectors
 from lossprobe_references.formats import FLOAT16, FLOAT32, FLOAT64, FORMATS

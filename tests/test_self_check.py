@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import cli
 
 import lossprobe
+from helpers import cli
 
 SWEEP = ["--dtype=float32", "--labels=1", "--logits=0.25:0.5", "--exhaustive"]
 # The first three move the truth by about a hundredth of an ULP.

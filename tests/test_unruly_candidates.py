@@ -4,12 +4,11 @@ import os
 import platform
 import signal
 import subprocess
-import time
 
 import pytest
-from helpers import cli, command, finding, floats, kinds, loss, only
 
 import lossprobe
+from helpers import cli, command, finding, floats, kinds, loss, only, wait_for
 
 
 def run(name, **options):
@@ -91,13 +90,6 @@ def test_flush_to_zero_stays_with_the_candidate_that_set_it():
     assert [kinds(each) - {"infinite-input"} for each in report.results] == [
         {"flush-to-zero"}
     ] * 2 + [set()] * 2
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def is_running(pid):

@@ -1,7 +1,7 @@
 import pytest
-from helpers import ROOT, finding, kinds, loss, only
 
 import lossprobe
+from helpers import ROOT, finding, kinds, loss, only
 
 
 def check(candidate, reference, **options):

@@ -7,12 +7,15 @@ from lossprobe.errors import InternalError, LossprobeError
 from lossprobe.functions import reference
 
 if TYPE_CHECKING:
-    from lossprobe.api import Options, Report, check, compare
+    from lossprobe import strategies
+    from lossprobe.api import Options, Report, check, compare, explain
+    from lossprobe.testing import assert_stable, benchmark, exact, ulp_error
     from lossprobe_reports.model import Finding, Result
 
 # Imported on first use, so that `--help` and workers do not pay for what they never touch.
 _HOMES = {
-    **dict.fromkeys(("Options", "Report", "check", "compare"), "lossprobe.api"),
+    **dict.fromkeys(("Options", "Report", "check", "compare", "explain"), "lossprobe.api"),
+    **dict.fromkeys(("assert_stable", "benchmark", "exact", "ulp_error"), "lossprobe.testing"),
     **dict.fromkeys(("Finding", "Result"), "lossprobe_reports.model"),
 }
 
@@ -23,13 +26,21 @@ __all__ = [
     "Options",
     "Report",
     "Result",
+    "assert_stable",
+    "benchmark",
     "check",
     "compare",
+    "exact",
+    "explain",
     "reference",
+    "strategies",
+    "ulp_error",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "strategies":
+        return import_module("lossprobe.strategies")
     if name not in _HOMES:
         raise AttributeError(f"module 'lossprobe' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -3,19 +3,22 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
-from lossprobe import files, options
+from lossprobe import files, gate, options
+from lossprobe.baselines import Baseline
 from lossprobe.candidates.catalog import BATCH_BUILT_INS, BUILT_INS, WEIGHTED_BUILT_INS
 from lossprobe.candidates.convention import Candidate
 from lossprobe.errors import LossprobeError
-from lossprobe.gate import failing_findings
+from lossprobe.pipeline import explaining
 from lossprobe.pipeline.job import Job
-from lossprobe.pipeline.running import pool_size, run_jobs
+from lossprobe.pipeline.running import open_pool, run_jobs
 from lossprobe.workers.pool import Pool
 from lossprobe_reports import terminal, wording
+from lossprobe_reports.explanation import Explanation
 from lossprobe_reports.model import Finding, Result, Run
 
 CandidateLike: TypeAlias = str | Callable[..., Any]
@@ -38,6 +41,7 @@ class Options(TypedDict, total=False):
     points: int
     seed: int
     workers: int
+    scheduler: str
     timeout: float | str
     max_ulp: float | str
     fail_on: str
@@ -60,16 +64,20 @@ class Options(TypedDict, total=False):
 class Report:
     run: Run
     """Everything that the result JSON holds."""
-    failures: list[tuple[Result, Finding]]
-    """The findings that fail the gate."""
+    gate: gate.Outcome
 
     @property
     def results(self) -> list[Result]:
         return self.run.results
 
     @property
+    def failures(self) -> list[tuple[Result, Finding]]:
+        """The findings that fail the gate."""
+        return self.gate.failures
+
+    @property
     def passed(self) -> bool:
-        return not self.failures and not self.run.errors
+        return not (self.failures or self.gate.lapses or self.run.errors)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """In the format that the extension names."""
@@ -82,15 +90,32 @@ class Report:
 def compare(*candidates: CandidateLike, **given: Unpack[Options]) -> Report:
     """Measures the candidates, or the built-ins. Those that cannot run are in `run.errors`."""
     parsed = options.parse(given, prefix="")
-    return measure(jobs_for(candidates or built_ins(parsed), parsed))
+    return measure([job_for(each, parsed) for each in candidates or built_ins(parsed)])
 
 
-def check(candidate: CandidateLike, *others: CandidateLike, **given: Unpack[Options]) -> Report:
+def check(
+    candidate: CandidateLike,
+    *others: CandidateLike,
+    baseline: str | os.PathLike[str] | None = None,
+    **given: Unpack[Options],
+) -> Report:
     """Measures the candidates for `Report.passed`. Raises `LossprobeError` if one cannot run."""
-    report = compare(candidate, *others, **given)
+    parsed = options.parse(given, prefix="")
+    jobs = [job_for(each, parsed) for each in (candidate, *others)]
+    return without_errors(measure(jobs, Baseline(Path(baseline)) if baseline else None))
+
+
+def without_errors(report: Report) -> Report:
     if report.run.errors:
         raise LossprobeError("\n".join(map(wording.omission_text, report.run.errors)))
     return report
+
+
+def explain(candidate: CandidateLike, **given: Unpack[Options]) -> Explanation:
+    """Traces the input given by `at`, or else the worst finding. Print the result."""
+    job = job_for(candidate, options.parse(given, prefix=""))
+    with open_pool([job]) as pool:
+        return explaining.explain(pool, job)[1]
 
 
 def built_ins(parsed: Mapping[str, Any]) -> list[str]:
@@ -104,26 +129,55 @@ def built_ins(parsed: Mapping[str, Any]) -> list[str]:
     return [name for name in BUILT_INS[function] if name not in BATCH_BUILT_INS]
 
 
-def jobs_for(candidates: Sequence[CandidateLike], parsed: Mapping[str, Any]) -> list[Job]:
+def job_for(candidate: CandidateLike, parsed: Mapping[str, Any]) -> Job:
     settings = options.settings_from(parsed)
-    jobs = []
-    for each in candidates:
-        if isinstance(each, str):
-            jobs.append(Job(Candidate(each, settings.hints), settings))
-        else:
-            jobs.append(Job(Candidate(_name_of(each), settings.hints, _pickle(each)), settings))
-    return list(dict.fromkeys(jobs))
+    if isinstance(candidate, str):
+        return Job(Candidate(candidate, settings.hints), settings)
+    return Job(Candidate(_name_of(candidate), settings.hints, _pickle(candidate)), settings)
 
 
-def measure(jobs: Sequence[Job]) -> Report:
-    with Pool(pool_size(jobs)) as pool:
-        run, settings = run_jobs(pool, jobs)
-    failures = [
-        (result, finding)
-        for result, each in zip(run.results, settings, strict=True)
-        for finding in failing_findings(result, each)
-    ]
-    return Report(run, failures)
+def measure(
+    jobs: Sequence[Job],
+    baseline: Baseline | None = None,
+    whole_project: bool = False,
+    pool: Pool | None = None,
+) -> Report:
+    if baseline:
+        jobs = [replace(job, witnesses=baseline.witnesses_of(job.candidate.name)) for job in jobs]
+    with nullcontext(pool) if pool else open_pool(jobs) as workers:
+        run, settings = run_jobs(workers, list(dict.fromkeys(jobs)))
+    return judged(run, settings, jobs, baseline, whole_project)
+
+
+def judged(
+    run: Run,
+    settings: Sequence[options.Settings],
+    jobs: Sequence[Job],
+    baseline: Baseline | None,
+    whole_project: bool,
+) -> Report:
+    outcome = gate.apply(run, settings, baseline)
+    if baseline:
+        outcome.lapses = gate.lapses(run, jobs, baseline, whole_project)
+    return Report(run, outcome)
+
+
+def update_baseline(jobs: Sequence[Job], baseline: Baseline, whole_project: bool) -> Report:
+    """Accepts what the jobs find now. Entries of other candidates stay, unless it is all of them."""
+    files.check_writable(baseline.path)
+    report = without_errors(measure(jobs, baseline))
+    halved = (
+        replace(job, settings=replace(job.settings, max_ulp=max(job.settings.max_ulp / 2, 0.5)))
+        for job in jobs
+    )
+    margins = without_errors(measure(list(halved), baseline))
+    stale = gate.unmeasured(report.run, jobs, baseline, whole_project)
+    baseline.entries = {key: entry for key, entry in baseline.entries.items() if key not in stale}
+    baseline.update(report.results, margins.results, any(job.settings.strict for job in jobs))
+    baseline.write()
+    for result in report.results:
+        result.failures = []
+    return Report(report.run, gate.Outcome(accepted=report.gate.accepted + len(report.failures)))
 
 
 def _name_of(candidate: Callable[..., Any]) -> str:
@@ -141,6 +195,18 @@ def _pickle(candidate: Callable[..., Any]) -> bytes:
 
     if not callable(candidate):
         raise LossprobeError(f"a candidate is a name or a callable, not {candidate!r}")
+    # By value, so that the worker sees the module as it is now, patched or not importable.
+    module = inspect.getmodule(candidate)
+    if module is not None and "site-packages" not in (
+        getattr(module, "__file__", None) or "site-packages"
+    ):
+        cloudpickle.register_pickle_by_value(module)
+        try:
+            return bytes(cloudpickle.dumps(candidate))
+        except Exception:  # it uses something that only an import can make, such as a C library
+            pass
+        finally:
+            cloudpickle.unregister_pickle_by_value(module)
     try:
         return bytes(cloudpickle.dumps(candidate))
     except Exception as error:

@@ -142,3 +142,15 @@ def _reads(node: ast.AST) -> set[str]:
     for generator in getattr(node, "generators", ()):
         names -= {each.id for each in ast.walk(generator.target) if isinstance(each, ast.Name)}
     return names
+
+
+def standalone_source(name: str, source: str) -> str:
+    """The text of `name` and what it needs, comments included, with the imports first."""
+    lines = source.splitlines()
+    ((_, statements),) = definitions_for(name, [("", ast.parse(source).body)])
+    imports, others = [], []
+    for each in statements:
+        first = min(node.lineno for node in (each, *getattr(each, "decorator_list", ())))
+        text = "\n".join(lines[first - 1 : each.end_lineno])
+        (imports if isinstance(each, ast.Import | ast.ImportFrom) else others).append(text)
+    return "\n\n\n".join(filter(None, ["\n".join(imports), *others])) + "\n"

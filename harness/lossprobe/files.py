@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lossprobe.errors import LossprobeError
 from lossprobe_reports.formats import FORMATS, render
+from lossprobe_reports.json import parse
 from lossprobe_reports.model import Run
 
 _MOST_BYTES = 1 << 29
@@ -20,6 +21,13 @@ def read_text(path: Path) -> str:
         raise LossprobeError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise LossprobeError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_run(path: Path) -> Run:
+    try:
+        return parse(read_text(path))
+    except ValueError as error:
+        raise LossprobeError(f"{path} is not a lossprobe result: {error}") from None
 
 
 def check_writable(path: Path) -> None:
@@ -51,6 +59,14 @@ def check_report_path(path: Path) -> None:
     if path.suffix.lower() not in FORMATS:
         raise LossprobeError(f"--out {path}: the extension must be one of {', '.join(FORMATS)}")
     check_writable(path)
+    if (
+        path.suffix.lower() == ".py"
+        and path.exists()
+        and "written by lossprobe" not in read_text(path)[:80]
+    ):
+        raise LossprobeError(
+            f"--out {path} would replace a Python file that lossprobe did not write"
+        )
 
 
 def write_report(run: Run, path: Path) -> None:

@@ -12,6 +12,8 @@ from typing import Any
 
 from lossprobe.errors import LossprobeError
 from lossprobe.extracting import definitions_for, notebook_cells, script_cells
+from lossprobe.shipping import located
+from lossprobe.sources import source_among
 
 
 def is_file_spec(spec: str) -> bool:
@@ -26,7 +28,7 @@ def load(spec: str, extract: bool = False) -> tuple[Any, str | None]:
     first, *attributes = name.split(".")
     try:
         if is_file_spec(spec):
-            found = _load_file(Path(where).resolve(), first, extract)
+            found = _load_file(located(where), first, extract)
         else:
             sys.path.append(str(Path.cwd()))
             found = importlib.import_module(where)
@@ -49,17 +51,23 @@ def load(spec: str, extract: bool = False) -> tuple[Any, str | None]:
     return found, None
 
 
-def describe(error: BaseException) -> str:
-    """An exception in one line."""
-    text = traceback.format_exception_only(error)[-1] if not str(error) else None
-    return " ".join((text or f"{type(error).__name__}: {error}").split())[:300]
+def describe(error: BaseException, with_line: bool = False) -> str:
+    """An exception in one line, and if asked the last line outside any library that it came by."""
+    text = " ".join(f"{type(error).__name__}: {error}".split())[:300].removesuffix(":")
+    frames = (
+        [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        if with_line
+        else []
+    )
+    source = source_among(reversed(frames))
+    return f"{text} ({Path(source[0]).name}:{source[1]})" if source else text
 
 
 @functools.cache
 def _load_file(path: Path, name: str, extract: bool) -> ModuleType:
     if not path.is_file():
         raise LossprobeError(f"there is no file {path}")
-    root, package = _package_of(path)
+    root, package = package_of(path)
     # The file's own folder comes first, as it would if the file were run as a script.
     sys.path[:0] = [str(path.parent), str(root)] if package else [str(root)]
     sys.path.append(str(Path.cwd()))
@@ -85,7 +93,7 @@ def _load_file(path: Path, name: str, extract: bool) -> ModuleType:
     return module
 
 
-def _package_of(path: Path) -> tuple[Path, list[str]]:
+def package_of(path: Path) -> tuple[Path, list[str]]:
     """The folder to import from, and the packages between it and the file."""
     depth = 0
     if path.suffix == ".py":  # relative imports also work in folders without an __init__.py

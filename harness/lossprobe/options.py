@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lossprobe import parsing
 from lossprobe.candidates.convention import (
@@ -18,6 +18,9 @@ from lossprobe.candidates.convention import (
 from lossprobe.errors import LossprobeError
 from lossprobe.functions import FUNCTIONS
 from lossprobe.parsing import one_of, several, whole
+
+if TYPE_CHECKING:
+    from lossprobe_references.formats import Format
 
 DTYPES = ("float16", "bfloat16", "float32", "float64")
 QUANTITIES = ("value", "grad", "hess")
@@ -40,6 +43,7 @@ class Settings:
     points: int | None = None
     seed: int = 0
     workers: int | None = None
+    scheduler: str | None = None
     timeout: float = 10.0
     max_ulp: float = 10.0
     fail_on: str = "lossy"
@@ -103,6 +107,7 @@ MEASURING = (
     Option("points", whole(1, MOST_POINTS), "N", "the most points to test for each result"),
     Option("seed", whole(0, 2**63 - 1), "N", "0 by default"),
     Option("workers", whole(1, 1024), "N", "processes; by default one for each core"),
+    Option("scheduler", parsing.text, "ADDRESS", "run on this Dask cluster, not on local workers"),
     Option("timeout", parsing.number(0.01, 1e6), "SECONDS", "one call's limit; 10 by default"),
     Option("max-ulp", parsing.number(0.5, 1e18), "N", "the error budget; 10 by default"),
 )
@@ -154,23 +159,46 @@ _CONFLICTS = (
     ("at", "inputs"),
     ("at", "labels"),
     ("layout", "batch"),
+    ("scheduler", "inputs"),
 )
 
 
-def parse(given: Mapping[str, Any], prefix: str = "--") -> dict[str, Any]:
+def parse(
+    given: Mapping[str, Any],
+    prefix: str = "--",
+    also_known: tuple[str, ...] = (),
+    dashes: bool = False,
+) -> dict[str, Any]:
     """Checked values by field name. None stands for an option that was not given."""
     parsed = {}
     for key, value in given.items():
-        option = OPTIONS.get(key.replace("-", "_"))
-        if option is None:
-            names = (each.name if prefix else name for name, each in OPTIONS.items())
-            raise LossprobeError(f"{prefix}{key} is not an option{parsing.suggestion(key, names)}")
+        name = key.replace("-", "_")
+        if name not in OPTIONS:
+            known = (
+                *also_known,
+                *(each.name if dashes else name for name, each in OPTIONS.items()),
+            )
+            raise LossprobeError(f"{prefix}{key} is not an option{parsing.suggestion(key, known)}")
+        if name in parsed:
+            raise LossprobeError(f"{prefix}{key} is given twice")
         try:
             if value is not None:
-                parsed[key.replace("-", "_")] = option.parse(value)
+                parsed[name] = OPTIONS[name].parse(value)
         except ValueError as error:
             raise LossprobeError(f"{prefix}{key} {error}") from None
     return parsed
+
+
+def format_named(dtype: str) -> "Format":
+    from lossprobe_references.formats import FORMATS  # loads mpmath, which --help can do without
+
+    return FORMATS[parse({"dtype": [dtype]}, prefix="")["dtype"][0]]
+
+
+def overridden(defaults: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """A chosen option also displaces the defaults that it cannot be used with."""
+    rivals = {one for pair in _CONFLICTS for one, other in (pair, pair[::-1]) if chosen.get(other)}
+    return {name: value for name, value in defaults.items() if name not in rivals} | dict(chosen)
 
 
 def settings_from(parsed: Mapping[str, Any]) -> Settings:

@@ -154,6 +154,19 @@ def point(value: Any) -> tuple[tuple[float, ...], ...]:
     return tuple(rows)
 
 
+def duration(value: Any) -> float:
+    """Seconds, from text such as 90s, 10m, 1h30m or 2d."""
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    if not re.fullmatch(r"([0-9]+(\.[0-9]+)?[smhd])+", text(value)):
+        raise ValueError(f"must be a time such as 90s, 10m or 8h, not {value!r}")
+    seconds = sum(
+        float(count) * units[unit] for count, unit in re.findall(r"([0-9.]+)([smhd])", value)
+    )
+    if not 0 < seconds <= 366 * units["d"]:
+        raise ValueError(f"must be more than nothing and at most a year, not {value!r}")
+    return seconds
+
+
 def layout(value: Any) -> tuple[int, int, int]:
     parts = _items(value, ":")
     if len(parts) != 3:

@@ -4,7 +4,14 @@ from importlib import import_module
 
 from lossprobe_reports.model import Run
 
-FORMATS = {".json": "json", ".md": "markdown"}
+FORMATS = {
+    ".json": "json",
+    ".html": "html",
+    ".md": "markdown",
+    ".csv": "csv",
+    ".xml": "junit",
+    ".py": "regression",
+}
 
 
 def render(run: Run, extension: str) -> str:

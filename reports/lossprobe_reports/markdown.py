@@ -43,7 +43,7 @@ def render(run: Run) -> str:
             parts.append(
                 "\n".join(
                     f"- **{each.kind}**: {escape(wording.statement(each, result))}; "
-                    f"{escape(wording.evidence(each, result))}\n  {code(each.replay)}"
+                    f"{escape('; '.join([wording.evidence(each, result), *wording.diagnosis_text(each.diagnosis)]))}\n  {code(each.replay)}"
                     for each in result.findings
                 )
             )

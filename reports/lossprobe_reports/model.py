@@ -40,6 +40,39 @@ class Witness:
     element: int | None = None
     batch: int | None = None
     detail: str = ""
+    ulp_size: str = "nan"
+    """What one ULP is at this point."""
+
+
+@dataclass
+class Operation:
+    step: int
+    call: str
+    place: str
+    computed: str
+    exact: str
+    ulp: float | None
+
+
+@dataclass
+class Cause:
+    cause: str
+    operation: str
+    place: str
+    """file.py:line"""
+    code: str
+    step: int
+    reason: str
+
+
+@dataclass
+class Diagnosis:
+    causes: list[Cause] = field(default_factory=list)
+    """The first operation that does the damage, then those that carry it further."""
+    operations: list[Operation] = field(default_factory=list)
+    untraced: str | None = None
+    """Why no cause is given."""
+    symptom: str | None = None
 
 
 @dataclass
@@ -55,6 +88,7 @@ class Finding:
     witness: Witness
     worst: Witness
     replay: str
+    diagnosis: Diagnosis | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -73,12 +107,23 @@ class LabelSummary:
     max_ulp: float | None
     p99_ulp: float | None
     median_ulp: float | None
+    proven: bool
+    """Whether every input was tried, for each label of the class that was tested."""
     safe_range: tuple[str, str] | None
     finite_range: tuple[str, str] | None
     histogram: list[tuple[float, int]]
     """(largest error, points) for each octave of error that has any."""
     profile: list[tuple[float, float, float, str]]
     """(lowest input, highest input, largest error, worst kind) for each cell of inputs."""
+
+
+@dataclass
+class HeatMap:
+    """The largest error in a small sample of each cell; None where it had no finite answer."""
+
+    edges: list[float]
+    labels: list[float]
+    errors: list[list[float | None]]
 
 
 @dataclass
@@ -116,6 +161,15 @@ class Result:
     timings: list[Timing]
     mpmath_points: int
     seed: int
+    library: str
+    value_range: tuple[str, str]
+    heat_map: HeatMap | None
+    recipe: str
+    """Python that calls the candidate on arrays x and z, for regression tests."""
+    fix: str | None
+    """The source of what to write instead."""
+    failures: list[str] = field(default_factory=list)
+    """Why it fails the gate; empty if it passes."""
 
 
 @dataclass

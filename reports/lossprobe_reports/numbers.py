@@ -5,7 +5,7 @@ import itertools
 import math
 
 # Precision, and the exponent of the smallest subnormal.
-_GRIDS = {
+GRIDS = {
     "float16": (11, -24),
     "bfloat16": (8, -133),
     "float32": (24, -149),
@@ -15,7 +15,7 @@ _GRIDS = {
 
 def shortest(value: float, dtype: str) -> str:
     """The fewest decimal digits that read back as `value` in `dtype`."""
-    precision, smallest = _GRIDS[dtype]
+    precision, smallest = GRIDS[dtype]
 
     def reads_back(number: float) -> bool:
         last_place = max(math.frexp(number)[1] - precision, smallest)
@@ -28,6 +28,17 @@ def shortest(value: float, dtype: str) -> str:
     rounded = next(filter(reads_back, (float(f"{value:.{digits}g}") for digits in range(1, 18))))
     # 65504 in float16 reads back from 65500, but a whole number is best shown as it is.
     return repr(value if value.is_integer() and abs(value) < 1e6 else rounded).removesuffix(".0")
+
+
+def largest(dtype: str) -> float:
+    precision, smallest = GRIDS[dtype]
+    return math.ldexp(2 - 2.0 ** (1 - precision), 2 - precision - smallest)
+
+
+def float_below(value: float, dtype: str) -> float:
+    precision, smallest = GRIDS[dtype]
+    binade = math.frexp(math.nextafter(value, -math.inf))[1]
+    return value - math.ldexp(1, max(binade - precision, smallest))
 
 
 def from_hex(text: str, dtype: str) -> str:

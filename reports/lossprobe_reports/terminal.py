@@ -20,8 +20,14 @@ def render(run: Run) -> str:
     names = _short_names(run)
     sections = []
     if run.results:
-        sections += [_table(tables.verdicts(run, names.__getitem__)), *_findings(run), _calls(run)]
-        sections += [_table(build(run, names.__getitem__)) for build in tables.DETAILS]
+        sections += [
+            table_text(tables.verdicts(run, names.__getitem__)),
+            *_findings(run),
+            _calls(run),
+        ]
+        sections += [table_text(build(run, names.__getitem__)) for build in tables.DETAILS]
+    if any(each.fix for each in run.results):
+        sections.append("`lossprobe explain CANDIDATE` traces a finding and prints a tested fix.")
     if run.skipped:
         sections.append(
             "\n".join(["Skipped", *(wrap(wording.omission_text(each)) for each in run.skipped)])
@@ -55,7 +61,7 @@ def _short_names(run: Run) -> dict[str, str]:
     return names
 
 
-def _table(table: tables.Table) -> str:
+def table_text(table: tables.Table) -> str:
     if not table.rows:
         return f"{table.title}\n  none"
     rows = [[printable(cell) for cell in row] for row in (table.headers, *table.rows)]
@@ -99,6 +105,7 @@ def finding_lines(finding: Finding, result: Result) -> list[str]:
     return [
         wrap(f"{kind}: {wording.statement(finding, result)}"),
         wrap(wording.evidence(finding, result), 4),
+        *(wrap(each, 4) for each in wording.diagnosis_text(finding.diagnosis)[:1]),
         _command(finding.replay),
     ]
 

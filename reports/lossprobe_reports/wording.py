@@ -1,7 +1,7 @@
 """The sentences that every format shares. They are plain text; each renderer escapes them."""
 
 from lossprobe_reports import numbers
-from lossprobe_reports.model import Finding, LabelSummary, Omission, Result, Witness
+from lossprobe_reports.model import Diagnosis, Finding, LabelSummary, Omission, Result, Witness
 
 _MEANINGS = {
     "nan": "returns NaN",
@@ -19,12 +19,6 @@ _MEANINGS = {
     "layout-dependent": "gives other bits in another array layout",
 }
 _LONGEST_ROW = 60
-_LARGEST = {
-    "float16": "0x1.ffc0000000000p+15",
-    "bfloat16": "0x1.fe00000000000p+127",
-    "float32": "0x1.fffffe0000000p+127",
-    "float64": "0x1.fffffffffffffp+1023",
-}
 _DIGITS = {"float16": 5, "bfloat16": 4, "float32": 9, "float64": 17}
 
 
@@ -42,12 +36,8 @@ def range_text(ends: tuple[str, str] | None, dtype: str) -> str:
     """`max` is the format's largest finite number."""
     if ends is None:
         return "nowhere"
-    low, high = (
-        end.replace(_LARGEST[dtype], "max")
-        if _LARGEST[dtype] in end
-        else numbers.from_hex(end, dtype)
-        for end in ends
-    )
+    names = {numbers.largest(dtype): "max", -numbers.largest(dtype): "-max"}
+    low, high = (names.get(float.fromhex(end)) or numbers.from_hex(end, dtype) for end in ends)
     return low if low == high else f"{low} to {high}"
 
 
@@ -97,6 +87,10 @@ def where_text(finding: Finding, result: Result) -> str:
     return " and ".join(filter(None, [place, label_text(finding.label_class)]))
 
 
+def headline(finding: Finding, result: Result) -> str:
+    return f"{_MEANINGS[finding.kind]} {where_text(finding, result)}"
+
+
 def statement(finding: Finding, result: Result) -> str:
     size = (
         f", up to {numbers.ulps(finding.worst.ulp)} ULP"
@@ -104,16 +98,29 @@ def statement(finding: Finding, result: Result) -> str:
         else ""
     )
     count = f"{finding.count:,} point{'s' * (finding.count != 1)}"
-    return f"{_MEANINGS[finding.kind]} {where_text(finding, result)} ({count}{size})"
+    return f"{headline(finding, result)} ({count}{size})"
 
 
 def evidence(finding: Finding, result: Result) -> str:
     witness, got = finding.witness, got_text(finding, result)
     true = f"true {numbers.exact_text(witness.exact, _DIGITS[result.dtype])}"
-    outcome = true if got == "-" or witness.detail and got == "nan" else f"got {got}, {true}"
+    outcome = true if got == "-" or (witness.detail and got == "nan") else f"got {got}, {true}"
     return f"at {inputs_text(witness, result)}: " + "; ".join(
         filter(None, [outcome, witness.detail])
     )
+
+
+def diagnosis_text(diagnosis: Diagnosis | None) -> list[str]:
+    """The cause and what follows from it or, where there is none to give, the symptom."""
+    if diagnosis is None:
+        return []
+    causes = [
+        f"{each.cause} in {each.operation} at {each.place}: {each.reason}"
+        for each in diagnosis.causes
+    ]
+    lines = [f"{'then' if at else 'cause:'} {each}" for at, each in enumerate(causes)]
+    lines += [f"symptom: {diagnosis.symptom}"] if diagnosis.symptom else []
+    return lines + ([f"no cause given: {diagnosis.untraced}"] if diagnosis.untraced else [])
 
 
 def safe_text(summary: LabelSummary, result: Result) -> str:
@@ -136,7 +143,10 @@ def safe_ranges(result: Result) -> str:
 
 
 def basis(result: Result) -> str:
-    return "proven for the labels tested" if result.coverage == "exhaustive" else "as searched"
+    proven = [label_text(each.label_class) for each in result.by_label if each.proven]
+    if len(proven) == len(result.by_label):
+        return "proven for the labels tested" if result.labels else "proven"
+    return f"proven for {' and '.join(proven)}, else as searched" if proven else "as searched"
 
 
 def omission_text(omission: Omission) -> str:

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_fault_is_found, cli, faults, finding, floats, kinds, loss, only
 
 import lossprobe
+from helpers import ROOT, assert_fault_is_found, cli, faults, finding, floats, kinds, loss, only
 from lossprobe.candidates.arrays import adapter_for
 from lossprobe.candidates.catalog import LIBRARY_PACKAGES
 from lossprobe.scoring.floats import dtype_of

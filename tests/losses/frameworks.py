@@ -56,3 +56,17 @@ def mlx_mean(scores, targets):
     import mlx.core as mx
 
     return mx.mean(mx.logaddexp(0.0, scores) - targets * scores)
+
+
+def torch_where(x):
+    import torch
+
+    small = torch.log1p(torch.exp(x))
+    return torch.where(x > 20, x, small)
+
+
+def jax_where(x):
+    import jax.numpy as jnp
+
+    small = jnp.log1p(jnp.exp(x))
+    return jnp.where(x > 20, x, small)

@@ -84,3 +84,10 @@ def focal_on_hard_labels_only(logits, labels):
     x, ones = logits.astype(float), np.ones(logits.shape)
     up, down = good(x, 0 * ones), good(x, ones)
     return labels * np.exp(-2 * up) * down + (1 - labels) * np.exp(-2 * down) * up
+
+
+def two_branches(x):
+    """log-sigmoid. For x = 100 the other branch overflows, and the one in use loses the tail."""
+    discarded = x - np.log1p(np.exp(x))
+    kept = -np.log(1 + np.exp(-x.astype(float)))
+    return np.where(x > 0, kept, discarded)

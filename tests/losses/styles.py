@@ -68,3 +68,8 @@ def softmax_with_indices(scores, y):
 
 def one_row(probabilities, target):
     return -sum(t * np.log2(p) for p, t in zip(probabilities, target, strict=True) if t)
+
+
+def clipped_scalar(x, y):
+    p = min(max(0.5 + math.tanh(x / 2) / 2, 1e-7), 1 - 1e-7)
+    return -y * math.log(p) - (1 - y) * math.log(1 - p)

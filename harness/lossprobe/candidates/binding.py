@@ -6,7 +6,7 @@ import copy
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import Parameter
 from typing import Any
 
@@ -32,6 +32,9 @@ class Binding:
     """The parameters that take arrays, in the signature's order; None if it has no signature."""
     by_keyword: bool
     extras: dict[str, Any]
+    built_with: dict[str, Any] | None = None
+    set_reduction: str | None = None
+    method: str | None = None
 
     def __call__(self, *arrays: Any) -> Any:
         if self.by_keyword and self.inputs:
@@ -73,7 +76,9 @@ class Binding:
                 )
                 accepted = _parameters(method) or {}
                 extras = {key: value for key, value in self.extras.items() if key in accepted}
-                return Binding(method, self.owner, text, self.inputs, False, extras)
+                return replace(
+                    self, function=method, text=text, by_keyword=False, extras=extras, method=name
+                )
         return None
 
 
@@ -92,6 +97,7 @@ def bind(
             name: required.pop(name) for name in list(required) if catch_all or name in names
         }
 
+    arguments = set_reduction = None
     if hints.build == "yes" or (hints.build is None and _needs_building(found, offered | required)):
         arguments = take(found, catch_all=not isinstance(found, type) or _takes_anything(found))
         missing = _unfilled(_parameters(found) or {}, arguments)
@@ -101,7 +107,7 @@ def bind(
         text += f"({', '.join(_as_code(arguments))})"
     elif "reduction" in offered and isinstance(getattr(found, "reduction", None), str):
         found = copy.copy(found)
-        found.reduction = offered.pop("reduction")
+        found.reduction = set_reduction = offered.pop("reduction")
         text += f"[reduction={found.reduction!r}]"
 
     owner = found
@@ -122,7 +128,7 @@ def bind(
         name for name, each in (parameters or {}).items() if each.kind < each.VAR_POSITIONAL
     ]
     by_keyword = inputs is not None and list(inputs) != positional[: len(inputs)]
-    return Binding(found, owner, text, inputs, by_keyword, extras)
+    return Binding(found, owner, text, inputs, by_keyword, extras, arguments, set_reduction, method)
 
 
 def _needs_building(found: Any, available: dict[str, Any]) -> bool:

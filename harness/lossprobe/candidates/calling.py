@@ -47,6 +47,7 @@ class Dataset:
 
 @functools.cache
 def load(candidate: Candidate, function: Function | None) -> tuple[Any, str | None]:
+    guard.forget_candidate()
     try:
         return guard.run(lambda: registry.resolve(candidate, function), PATIENCE_SECONDS)
     except LossprobeError:
@@ -67,7 +68,7 @@ class Caller:
     ) -> None:
         """Without a quantity, the candidate's first output."""
         self.convention, self.format, self.timeout = convention, format, timeout
-        self._loaded, self._hints = loaded, candidate.hints
+        self.loaded, self._hints = loaded, candidate.hints
         self._dtype = dtype_of(format)
         self._shapes_seen: set[object] = set()
         self.adapter = guard.run(
@@ -76,7 +77,7 @@ class Caller:
         self.binding = self.guarded(self._bind, PATIENCE_SECONDS)
         self._quantity = quantity or convention.returns[0]
         self.uses_sibling = False
-        self._output, self._derivatives = self._source()
+        self.output_index, self.derivatives = self._source()
         self.output_library = convention.library
         self.loss = self._elementwise()
 
@@ -88,7 +89,7 @@ class Caller:
                 name: native(np.array([value], self._dtype)) for name, value in params.items()
             }
         reduction = (self._hints.reduction or "none") if self.convention.asks_reduction else None
-        return bind(*self._loaded, self._hints, params, reduction)
+        return bind(*self.loaded, self._hints, params, reduction)
 
     def _source(self) -> tuple[int, int]:
         """Which output to take, and how many times to differentiate it."""
@@ -114,14 +115,15 @@ class Caller:
         except LossprobeError:
             raise
         except BaseException as error:
-            raise Raised(describe(error)) from None
+            raise Raised(describe(error, with_line=True)) from None
+
+    def labels_as_given(self, z: Array) -> Array:
+        if self.convention.label_type == "index":
+            return np.asarray(z.argmax(axis=-1))
+        return z.astype(np.int64) if self.convention.label_type == "int" else z
 
     def natives(self, x: Array, z: Array) -> tuple[Native, Native]:
-        if self.convention.label_type == "index":
-            z = z.argmax(axis=-1)
-        elif self.convention.label_type == "int":
-            z = z.astype(np.int64)
-        return self.adapter.to_native(x), self.adapter.to_native(z)
+        return self.adapter.to_native(x), self.adapter.to_native(self.labels_as_given(z))
 
     def raw(self, x: Native, z: Native) -> Any:
         """One call, on natives shaped (n,) or (rows, classes), or on scalars."""
@@ -137,7 +139,7 @@ class Caller:
     def _selected(self, x: Native, z: Native) -> Native:
         output = self.raw(x, z)
         if isinstance(output, tuple):
-            output = output[self._output]
+            output = output[self.output_index]
         return output
 
     def _elementwise(self) -> Loss:
@@ -148,7 +150,7 @@ class Caller:
             loss = self.adapter.vmap(
                 lambda x, z: self._selected(x[None], z[None]) if wraps else self._selected(x, z)
             )
-        for _ in range(self._derivatives):
+        for _ in range(self.derivatives):
             loss = self.adapter.derivative(loss)
         return loss
 
@@ -221,7 +223,7 @@ class Caller:
             except LossprobeError:
                 raise
             except BaseException as error:
-                raised[at] = describe(error)
+                raised[at] = describe(error, with_line=not raised)
             guard.beat(self.timeout)
         self.output_library = (
             "math" if outputs and type(outputs[0]) is float else self.output_library
@@ -267,7 +269,7 @@ class Caller:
         if convention.one_at_a_time:
             how = " through vmap" if convention.vmap else ""
             parts.append(f"one {'row' if convention.rows else 'element'} a call{how}")
-        if self._derivatives:
+        if self.derivatives:
             parts.append(f"{self._quantity} by autodiff")
         return "; ".join(parts)
 

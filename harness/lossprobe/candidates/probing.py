@@ -17,6 +17,7 @@ from lossprobe.candidates import matching
 from lossprobe.candidates.arrays import FRAMEWORKS
 from lossprobe.candidates.calling import BadOutput, Caller, Raised, load
 from lossprobe.candidates.convention import Candidate, Convention
+from lossprobe.candidates.fingerprints import fingerprint
 from lossprobe.candidates.identifying import Identity, identify, name_outputs, remarks_on
 from lossprobe.candidates.observing import Observation, observe
 from lossprobe.candidates.registry import is_installed
@@ -39,6 +40,7 @@ class Probed:
     """False if the candidate raised or died on every probe."""
     has_gradient: bool = False
     """By autodiff, or as a method beside the loss."""
+    fingerprint: str = ""
     own_format: str | None = None
     """The precision of a candidate on Python floats."""
 
@@ -67,11 +69,21 @@ class Probe:
     quantities: tuple[str, ...] | None
     formats: tuple[Format, ...]
     timeout: float
+    fingerprinted: bool = False
     fatal: tuple[int, ...] = ()
     _failures: list[Exception] = field(default_factory=list)
     _redirect: str | None = None
 
     def run(self) -> Probed:
+        probed = self._probe()
+        if not self.fingerprinted:
+            return probed
+        found, _ = load(self.candidate, self.function)
+        return dataclasses.replace(
+            probed, fingerprint=fingerprint(self.candidate, found, probed.function.name)
+        )
+
+    def _probe(self) -> Probed:
         for format in dict.fromkeys((FLOAT32, FLOAT64, *self.formats)):
             best = self._best_attempt(format)
             if best is not None:

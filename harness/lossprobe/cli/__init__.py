@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from lossprobe.cli import listing, measuring
+from lossprobe.cli import campaigns, listing, measuring, reporting
 from lossprobe.cli.common import COULD_NOT_RUN, complain
 from lossprobe.errors import LossprobeError
 
@@ -20,7 +20,15 @@ def lossprobe() -> None:
     """
 
 
-for command in (measuring.compare, measuring.check, listing.list_):
+for command in (
+    measuring.compare,
+    measuring.check,
+    measuring.explain,
+    campaigns.fuzz,
+    campaigns.serve,
+    reporting.report,
+    listing.list_,
+):
     lossprobe.add_command(command)
 
 

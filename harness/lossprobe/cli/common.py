@@ -29,7 +29,15 @@ out_option = click.option(
     multiple=True,
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="write a report, by extension: .json, .md",
+    help="write a report, by extension: .json, .html, .md, .csv, .xml (JUnit), .py (tests)",
+)
+
+
+baseline_option = click.option(
+    "--baseline",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="accept the findings in this file",
 )
 
 

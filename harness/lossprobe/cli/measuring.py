@@ -1,26 +1,20 @@
-"""`compare` and `check`."""
+"""`compare`, `check` and `explain`."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from lossprobe.cli.common import (
     COULD_NOT_RUN,
-    FAILED,
     PASSED,
-    complain,
+    baseline_option,
     out_option,
     parse_flags,
     with_options,
 )
 from lossprobe.errors import LossprobeError
 from lossprobe.options import CALLING, GATING, MEASURING
-
-if TYPE_CHECKING:
-    from lossprobe.api import Report
-    from lossprobe.pipeline.job import Job
 
 
 @click.command()
@@ -34,46 +28,66 @@ def compare(candidates: tuple[str, ...], out: tuple[Path, ...], **flags: Any) ->
     """
     parsed = parse_flags(flags)
     from lossprobe import api
+    from lossprobe.cli import presenting
 
-    report = _run(api.jobs_for(candidates or api.built_ins(parsed), parsed), out)
+    presenting.check_paths(out)
+    report = api.measure(
+        [api.job_for(each, parsed) for each in candidates or api.built_ins(parsed)]
+    )
+    presenting.show(report, out)
     return COULD_NOT_RUN if report.run.errors else PASSED
 
 
 @click.command()
 @click.argument("candidates", nargs=-1)
 @with_options(*MEASURING, *CALLING, *GATING)
+@baseline_option
+@click.option(
+    "--update-baseline", is_flag=True, help="accept what is found now, and write the baseline"
+)
 @out_option
-def check(candidates: tuple[str, ...], out: tuple[Path, ...], **flags: Any) -> int:
-    """Measure as `compare` does, and fail if a candidate is not accurate."""
+def check(
+    candidates: tuple[str, ...],
+    baseline: Path | None,
+    update_baseline: bool,
+    out: tuple[Path, ...],
+    **flags: Any,
+) -> int:
+    """Measure as `compare` does, as a gate; [tool.lossprobe] by default."""
     parsed = parse_flags(flags)
-    if not candidates:
-        raise LossprobeError("name a candidate, as in `lossprobe check losses.py:my_loss`")
     from lossprobe import api
+    from lossprobe.cli import presenting, projects
 
-    report = _run(api.jobs_for(candidates, parsed), out)
-    if report.run.errors:
-        return COULD_NOT_RUN
-    failed = {id(result) for result, _ in report.failures}
-    skipped = f", {len(report.run.skipped)} skipped" if report.run.skipped else ""
-    click.echo(
-        f"\n{'FAILED' if failed else 'PASSED'}: {len(failed)} of {len(report.results)} results fail the gate{skipped}"
-    )
-    return FAILED if failed else PASSED
+    project = projects.assemble(candidates, parsed, baseline, out, update_baseline)
+    if not update_baseline:
+        report = api.measure(project.jobs, project.baseline, project.whole)
+    elif project.baseline is None:
+        raise LossprobeError("--update-baseline needs --baseline FILE, and goes with no --at")
+    else:
+        report = api.update_baseline(project.jobs, project.baseline, project.whole)
+    presenting.show(report, project.out)
+    return presenting.conclude(report, project.baseline)
 
 
-def _run(jobs: Sequence["Job"], out: tuple[Path, ...]) -> "Report":
-    from lossprobe import api, files
-    from lossprobe_reports.wording import omission_text
+@click.command()
+@click.argument("candidate")
+@with_options(*MEASURING, *CALLING)
+@out_option
+def explain(candidate: str, out: tuple[Path, ...], **flags: Any) -> int:
+    """Name the failing operation and its line, and print a tested fix.
 
+    Without --at, it explains the worst finding.
+    """
+    parsed = parse_flags(flags)
+    from lossprobe import files
+    from lossprobe.cli import projects
+    from lossprobe.pipeline import explaining
+    from lossprobe.pipeline.running import open_pool
+
+    job = projects.assemble((candidate,), parsed, None, out, gated=False).jobs[0]
+    with open_pool([job]) as pool:
+        run, explanation = explaining.explain(pool, job)
+    click.echo(str(explanation), nl=False)
     for path in out:
-        files.check_report_path(path)
-    report = api.measure(jobs)
-    try:
-        for path in out if report.results else ():  # never replace a good report with an empty one
-            report.write(path)
-    finally:
-        click.echo(str(report), nl=False)
-    for reason, omission in {each.reason: each for each in report.run.errors}.items():
-        alone = sum(each.reason == reason for each in report.run.errors) == 1
-        complain(omission_text(omission) if alone else reason)
-    return report
+        files.write_report(run, path)
+    return PASSED

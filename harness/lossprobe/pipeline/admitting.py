@@ -1,6 +1,7 @@
 """From a job to its subjects: how to call the candidate, and in which dtypes for which quantities."""
 
 import dataclasses
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from lossprobe.candidates.calling import PATIENCE_SECONDS
 from lossprobe.candidates.catalog import is_built_in, is_ours
 from lossprobe.candidates.probing import Probe, Probed, plain_call
 from lossprobe.errors import LossprobeError
+from lossprobe.fixes.printing import Fix, fix_for
 from lossprobe.functions import DEFAULT_FUNCTION, FUNCTIONS, Function, Interval
 from lossprobe.options import DTYPES, Settings
 from lossprobe.parsing import suggestion
@@ -39,15 +41,24 @@ class Admitted:
     traits: Traits
     remarks: tuple[str, ...]
     skipped: tuple[str, ...]
+    fingerprint: str
+
+    def omission(self, reason: str) -> Omission:
+        target = self.subject.target
+        return Omission(self.subject.candidate.name, reason, target.format.name, target.quantity)
+
+    def fix(self) -> Fix:
+        target, convention = self.subject.target, self.subject.convention
+        return fix_for(target.function, target.params, self.traits.library, convention.labels_first)
 
 
 def admit(
-    pool: Pool, job: Job, default_dtypes: tuple[str, ...] | None
+    pool: Pool, job: Job, default_dtypes: tuple[str, ...] | None, fingerprinted: bool = False
 ) -> Iterator[Admitted | Omission]:
     settings, name = job.settings, job.candidate.name
     function = _named_function(pool, job)
-    probed = _probe(pool, job, function)
-    _check_params(probed.function, settings)
+    probed = _probe(pool, job, function, fingerprinted)
+    check_params(probed.function, settings)
     returned = [each for each in probed.convention.returns if each != "_"]
     for dtype in settings.dtype or default_dtypes or DTYPES:
         if not settings.dtype and probed.own_format not in (None, dtype):
@@ -75,9 +86,14 @@ def admit(
                 target,
                 settings.timeout,
                 domain,
-                not settings.logits,
+                not settings.logits and not _nan_stays_local(target),
             )
             yield _examine(pool, subject, probed, optional)
+
+
+def _nan_stays_local(target: Target) -> bool:
+    """Each entry of -t/y depends on its own y alone, so the others are rightly numbers."""
+    return (target.function.name, target.quantity) == ("cross-entropy", "grad")
 
 
 def _named_function(pool: Pool, job: Job) -> Function | None:
@@ -94,7 +110,7 @@ def _named_function(pool: Pool, job: Job) -> Function | None:
     return described
 
 
-def _check_params(function: Function, settings: Settings) -> None:
+def check_params(function: Function, settings: Settings) -> None:
     parameters = {each.name: each for each in function.parameters}
     for name, value in settings.param:
         if name not in parameters:
@@ -107,14 +123,16 @@ def _check_params(function: Function, settings: Settings) -> None:
             raise LossprobeError(f"--param {name} must be from {low:g} to {high:g}, not {value}")
 
 
-def _probe(pool: Pool, job: Job, function: Function | None) -> Probed:
+def _probe(pool: Pool, job: Job, function: Function | None, fingerprinted: bool) -> Probed:
     settings = job.settings
     params = dict(settings.param)
     for each in [function] if function else FUNCTIONS.values():
         if function or params.keys() <= dict(each.params({})).keys():
-            _check_params(each, settings)
+            check_params(each, settings)
     formats = tuple(FORMATS[each] for each in settings.dtype or ())
-    task = Probe(job.candidate, function, params, settings.quantity, formats, settings.timeout)
+    task = Probe(
+        job.candidate, function, params, settings.quantity, formats, settings.timeout, fingerprinted
+    )
     while len(task.fatal) < _MOST_FATAL_PROBES:
         outcome, *_ = pool.map(WarmUp(task, probes=not at) for at in range(pool.size))
         if isinstance(outcome, Probed):
@@ -127,7 +145,10 @@ def _probe(pool: Pool, job: Job, function: Function | None) -> Probed:
                 "definition and what it needs"
             )
         task = dataclasses.replace(task, fatal=(*task.fatal, outcome.call))
-    return plain_call(job.candidate, function, params)
+    # With no fingerprint to go by, a campaign must take it for new code each time.
+    return dataclasses.replace(
+        plain_call(job.candidate, function, params), fingerprint=uuid.uuid4().hex
+    )
 
 
 def _domain(function: Function, settings: Settings, format: Format) -> Interval | None:
@@ -150,7 +171,7 @@ def _examine(pool: Pool, subject: Subject, probed: Probed, optional: bool) -> Ad
     """A death here decides nothing: the measurement will meet it again, and report it."""
     if not probed.answered:
         traits = Traits("f(x, labels) on 1-D arrays; it failed on every probe")
-        return Admitted(subject, traits, probed.remarks, ())
+        return Admitted(subject, traits, probed.remarks, (), probed.fingerprint)
     target, convention = subject.target, subject.convention
 
     def omit(reason: str) -> Omission:
@@ -187,4 +208,4 @@ def _examine(pool: Pool, subject: Subject, probed: Probed, optional: bool) -> Ad
     subject = dataclasses.replace(
         subject, target=dataclasses.replace(target, flushes=traits.flushes)
     )
-    return Admitted(subject, traits, probed.remarks, tuple(skipped))
+    return Admitted(subject, traits, probed.remarks, tuple(skipped), probed.fingerprint)

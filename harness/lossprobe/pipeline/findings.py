@@ -12,11 +12,14 @@ from lossprobe.scoring.kinds import SCORED, Kind
 from lossprobe.scoring.regions import regions_of
 from lossprobe.scoring.tally import Tally
 from lossprobe.tasks.confirming import Confirmed, ConfirmPoints, ConfirmRegion
+from lossprobe.tasks.explaining import Diagnose
 from lossprobe.tasks.subject import Labels, Subject
 from lossprobe.workers.pool import Outcome, Pool, Task
 from lossprobe.workers.process import Death
 from lossprobe_reports.model import VERDICT_OF_KIND, Finding, Witness
 
+_DIAGNOSED = (*SCORED[1:], Kind.OVERFLOW, Kind.NAN)
+_DIAGNOSED_NOTES = (Kind.FLUSH_TO_ZERO, Kind.INFINITE_INPUT)  # when asked for by --at
 _CONTENDERS = 3  # the oracle's own error can reorder the very top
 
 
@@ -41,6 +44,7 @@ def witness_of(subject: Subject, confirmed: Confirmed) -> Witness:
         element=group.element if group else None,
         batch=group.batch if group else None,
         detail=point.detail,
+        ulp_size=confirmed.ulp.hex(),
     )
 
 
@@ -82,7 +86,7 @@ def confirm_findings(
     simplifies = settings.at is None and settings.inputs is None
     tasks = [ConfirmRegion(subject, each, None in labels, simplifies) for each in regions_of(tally)]
     soft = [each for each in labels if each is None or 0 < each < 1]
-    findings = []
+    findings, diagnosable = [], []
     for task, outcome in zip(tasks, list(pool.map(tasks)), strict=True):
         if isinstance(outcome, Death):  # on the way to a simpler witness
             outcome = _surely(pool, dataclasses.replace(task, calls_candidate=False))
@@ -108,6 +112,11 @@ def confirm_findings(
                 replay_command(subject, settings, worst.kind, shown),
             )
         )
+        if worst.kind in _DIAGNOSED or (settings.at and worst.kind in _DIAGNOSED_NOTES):
+            diagnosable.append((findings[-1], Diagnose(subject, witness.point)))
+    diagnoses = pool.map(task for _, task in diagnosable)
+    for (finding, _), diagnosis in zip(diagnosable, diagnoses, strict=True):
+        finding.diagnosis = None if isinstance(diagnosis, Death) else diagnosis
     # Within a kind, hard labels and ordinary inputs first: those are what users meet.
     order = list(VERDICT_OF_KIND)
     return sorted(

@@ -26,10 +26,16 @@ class Gathering:
     complete: bool = True
     """False once a task has been given up."""
 
-    def run(self, tasks: Callable[[], Iterator[Any]], advance: Callable[[int], object]) -> None:
+    @staticmethod
+    def gives_up_at(deaths: int) -> bool:
+        return deaths >= _MOST_DEATHS
+
+    def run(
+        self, tasks: Callable[[], Iterator[Any]], advance: Callable[[int], object] = int
+    ) -> None:
         """Outcomes are taken in order and later ones dropped at a death, so timing never shows."""
         done = 0
-        while self.deaths < _MOST_DEATHS:
+        while not self.gives_up_at(self.deaths):
             remaining = itertools.islice(tasks(), done, None)
             ours, theirs = itertools.tee(
                 dataclasses.replace(each, subject=self.subject) for each in remaining

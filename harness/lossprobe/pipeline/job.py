@@ -4,9 +4,20 @@ from dataclasses import dataclass
 
 from lossprobe.candidates.convention import Candidate
 from lossprobe.options import Settings
+from lossprobe.witnesses import Given
+
+Witnesses = tuple[Given, ...]
+"""Inputs to try first."""
 
 
 @dataclass(frozen=True)
 class Job:
     candidate: Candidate
     settings: Settings
+    witnesses: tuple[tuple[str, str, Witnesses], ...] = ()
+    """By dtype and quantity."""
+
+    def witnesses_for(self, dtype: str, quantity: str) -> Witnesses:
+        return tuple(
+            each for *key, known in self.witnesses if key == [dtype, quantity] for each in known
+        )

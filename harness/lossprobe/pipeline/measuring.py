@@ -1,7 +1,7 @@
 """One result, start to finish: gather, refine the edges, confirm, time, summarise."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from lossprobe.functions import UNIT, Function
 from lossprobe.options import Settings
@@ -14,10 +14,11 @@ from lossprobe.scoring.cells import LABEL_CLASSES
 from lossprobe.scoring.kinds import FAILURES, TESTED, UNMEASURED, Kind
 from lossprobe.scoring.regions import regions_of
 from lossprobe.tasks.edges import Edges
+from lossprobe.tasks.heat import Heat
 from lossprobe.tasks.timing import Time
 from lossprobe.workers.pool import Pool
 from lossprobe.workers.process import Death
-from lossprobe_reports.model import VERDICTS, Result, Timing
+from lossprobe_reports.model import VERDICTS, HeatMap, Result, Timing
 
 _UNMEASURED_REASONS = {
     Kind.UNTESTED: "among inputs that it refuses, or that raise, crash or hang",
@@ -31,12 +32,16 @@ def measure(
     """The result, or the reason why no point could be judged."""
     gathering = Gathering(pool, admitted.subject)
     gathering.run(plan.tasks, advance)
-    _refine_edges(gathering, plan)
+    refine_edges(gathering, plan)
     return conclude(gathering, admitted, settings, plan)
 
 
 def conclude(
-    gathering: Gathering, admitted: Admitted, settings: Settings, plan: Plan
+    gathering: Gathering,
+    admitted: Admitted,
+    settings: Settings,
+    plan: Plan,
+    swept_classes: Collection[int] = (),
 ) -> Result | str:
     pool, subject, tally = gathering.pool, gathering.subject, gathering.tally
     target, traits = subject.target, admitted.traits
@@ -75,6 +80,7 @@ def conclude(
         remarks.append(
             f"{tally.count(*FAILURES):,} of the {points:,} points from {settings.inputs} fall in a failing region"
         )
+    proven = plan.exhaustive and gathering.complete and not tally.count(*UNMEASURED)
     summaries = (
         summarise(
             tally,
@@ -82,16 +88,17 @@ def conclude(
             each,
             maxima[each].point.error if each in maxima else None,
             gathering.complete,
+            proven or each in swept_classes,
         )
         for each in range(LABEL_CLASSES)
     )
-    proven = plan.exhaustive and gathering.complete and not tally.count(*UNMEASURED)
+    verdict = max((each.verdict for each in findings), key=VERDICTS.index, default="accurate")
     return Result(
         candidate=subject.candidate.name,
         function=target.function.name,
         quantity=target.quantity,
         dtype=target.format.name,
-        verdict=max((each.verdict for each in findings), key=VERDICTS.index, default="accurate"),
+        verdict=verdict,
         coverage="exhaustive" if proven else "search",
         points=points,
         ns_per_element=next(
@@ -114,6 +121,11 @@ def conclude(
         timings=timings,
         mpmath_points=tally.mpmath_points,
         seed=settings.seed,
+        library=traits.library,
+        value_range=(float(target.limits.lowest).hex(), float(target.limits.highest).hex()),
+        heat_map=_heat_map(gathering, plan),
+        recipe=traits.recipe if findings else "",
+        fix=admitted.fix().source if verdict != "accurate" and target.function.compiled else None,
     )
 
 
@@ -121,7 +133,7 @@ def _variable(function: Function) -> str:
     return "p" if function.domain == UNIT else "spread" if function.rows else "x"
 
 
-def _refine_edges(gathering: Gathering, plan: Plan) -> None:
+def refine_edges(gathering: Gathering, plan: Plan) -> None:
     sought = (*FAILURES, Kind.FLUSH_TO_ZERO)
     ends = tuple(
         (region.kind, point.x, point.z, direction)
@@ -133,9 +145,14 @@ def _refine_edges(gathering: Gathering, plan: Plan) -> None:
         if math.isfinite(point.x)
     )
     if ends and plan.edge_points and gathering.complete:
-        gathering.run(
-            lambda: iter([Edges(gathering.subject, ends, plan.edge_points)]), lambda _: None
-        )
+        gathering.run(lambda: iter([Edges(gathering.subject, ends, plan.edge_points)]))
+
+
+def _heat_map(gathering: Gathering, plan: Plan) -> HeatMap | None:
+    if not plan.heat_map or not gathering.complete:
+        return None
+    outcome = gathering.pool.run(Heat(gathering.subject, plan.labels))
+    return None if isinstance(outcome, Death) else outcome
 
 
 def _time(gathering: Gathering, settings: Settings, plan: Plan) -> list[Timing]:

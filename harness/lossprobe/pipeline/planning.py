@@ -1,14 +1,16 @@
 """Shares a result's budget among tasks. The plan depends on the seed, never on the workers."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lossprobe.errors import LossprobeError
 from lossprobe.options import MOST_POINTS, Settings
 from lossprobe.pipeline.admitting import Admitted
 from lossprobe.pipeline.input_files import InputFile
+from lossprobe.pipeline.job import Witnesses
 from lossprobe.scoring.floats import snap, to_ordinals
 from lossprobe.scoring.tally import Group, Layout, Point
 from lossprobe.tasks import layouts, search, sweep
@@ -16,7 +18,7 @@ from lossprobe.tasks.batches import LARGEST_BATCH, Batches, batch_point
 from lossprobe.tasks.given import OnePoint, Replay
 from lossprobe.tasks.inputs import listed_soft_labels
 from lossprobe.tasks.monotonic import Monotonic
-from lossprobe.tasks.rows import CLASS_COUNTS, RowSearch
+from lossprobe.tasks.rows import CLASS_COUNTS, RowSearch, row_point
 from lossprobe.tasks.subject import Labels, Subject
 
 DEFAULT_POINTS = 1 << 20
@@ -35,10 +37,31 @@ class Plan:
     exhaustive: bool = False
     edge_points: int = 0
     remarks: tuple[str, ...] = ()
+    heat_map: bool = False
 
 
-def plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Plan | str:
+def plan(
+    admitted: Admitted, settings: Settings, file: InputFile | None = None, witnesses: Witnesses = ()
+) -> Plan | str:
     """A plan, or the reason why there is nothing to test."""
+    made = _plan(admitted, settings, file)
+    if isinstance(made, str) or settings.at or file:
+        return made
+    function, cheap = admitted.subject.target.function, not admitted.subject.convention.looped
+    drawn = (
+        cheap
+        and function.compiled
+        and not function.rows
+        and (settings.points or DEFAULT_POINTS) >= DEFAULT_POINTS
+    )
+    first, rest = (
+        [] if made.exhaustive else witness_tasks(made, admitted.subject, settings, witnesses),
+        made.tasks,
+    )
+    return replace(made, tasks=lambda: itertools.chain(first, rest()), heat_map=drawn)
+
+
+def _plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Plan | str:
     subject = admitted.subject
     if settings.at is not None:
         return _one_point(subject, settings)
@@ -219,33 +242,53 @@ def _replay(subject: Subject, file: InputFile, labels: tuple[float, ...]) -> Pla
     return Plan(tasks, count * len(sources), (None,) if stored_labels else labels)
 
 
-def _one_point(subject: Subject, settings: Settings) -> Plan | str:
+def given_point(subject: Subject, settings: Settings) -> Point:
     assert settings.at is not None
-    function = subject.target.function
+    function, format = subject.target.function, subject.target.format
     if len(settings.at) != 1 + function.labelled:
         raise LossprobeError(
             f"--at must be {'X,Z' if function.labelled else 'X'} for {function.name}"
         )
-    xs, zs = (
-        tuple(snap(each, subject.target.format).tolist())
-        for each in (settings.at[0], settings.at[-1])
-    )
-    zs = zs if function.labelled else (0.0,) * len(xs)
+    xs, *labels = (tuple(snap(each, format).tolist()) for each in settings.at)
+    zs = labels[0] if labels else (0.0,) * len(xs)
     if any(x < function.domain[0] or x > function.domain[1] for x in xs):
         raise LossprobeError(f"--at lies outside the domain of {function.name}")
-    if not subject.takes_soft and any(0 < z < 1 for z in zs):
-        return "it takes no soft labels"
-    if settings.batch and (
-        subject.convention.reduction == "none" or subject.target.quantity != "value"
-    ):
-        return "--batch is for a value that is a mean or a sum"
-    if settings.batch:
-        point = batch_point(Group(xs, zs, batch=settings.batch))
-    elif function.rows != (len(xs) > 1):
-        raise LossprobeError(
-            f"--at takes {'a row of two or more' if function.rows else 'one input'} for {function.name}"
-        )
-    else:
-        layout = Layout(*settings.layout or ())
-        point = Point(xs[0], zs[0], math.nan, 0.0, layout, Group(xs, zs) if function.rows else None)
-    return Plan(lambda: iter([OnePoint(subject, point)]), 1, (None if function.rows else point.z,))
+    if settings.batch and not function.rows:
+        return batch_point(Group(xs, zs, batch=settings.batch))
+    if function.rows != (len(xs) > 1):
+        wanted = "a row of two or more" if function.rows else "one input"
+        raise LossprobeError(f"--at takes {wanted} for {function.name}")
+    if function.rows:
+        return row_point(Group(xs, zs), function)
+    return Point(xs[0], zs[0], math.nan, 0.0, Layout(*settings.layout or ()))
+
+
+def _applies(subject: Subject, point: Point) -> bool:
+    reduces = subject.convention.reduction != "none" and subject.target.quantity == "value"
+    batched = point.group is not None and point.group.batch is not None
+    return (subject.takes_soft or point.z in (0, 1)) and (reduces or not batched)
+
+
+def _one_point(subject: Subject, settings: Settings) -> Plan | str:
+    point = given_point(subject, settings)
+    if not _applies(subject, point):
+        return "it takes no soft labels, or --batch was given for what is no mean or sum"
+    return Plan(lambda: iter([OnePoint(subject, point)]), 1, (point.z,))
+
+
+def witness_tasks(
+    plan: Plan, subject: Subject, settings: Settings, witnesses: Witnesses
+) -> list[Any]:
+    """For the inputs at which this result, or its like, failed before, if the plan covers them."""
+    tasks = []
+    for at, layout, batch in witnesses:
+        try:
+            point = given_point(subject, replace(settings, at=at, layout=layout, batch=batch))
+        except LossprobeError:
+            continue  # it belongs to another function
+        low, high = subject.domain
+        inside = all(low <= x <= high or (x != x and subject.tests_nan) for x in at[0])
+        labelled = point.z in plan.labels or (None in plan.labels and 0 < point.z < 1)
+        if inside and labelled and _applies(subject, point):
+            tasks.append(OnePoint(subject, point))
+    return tasks

@@ -2,6 +2,7 @@
 
 import shlex
 
+from lossprobe import witnesses
 from lossprobe.candidates.convention import Hints
 from lossprobe.options import CALLING, Settings
 from lossprobe.scoring.floats import step
@@ -84,10 +85,7 @@ def _whole_run_flags(settings: Settings) -> list[Flag]:
 
 def _point_flags(subject: Subject, kind: Kind, witness: Witness) -> list[Flag]:
     format = subject.target.format
-    texts = [
-        numbers.row_text([each] if isinstance(each, str) else each, format.name)
-        for each in witness.inputs
-    ]
+    texts = witnesses.at_text(witness, format.name).split(",")
     if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):  # it takes two calls to show these
         low = step(float.fromhex(str(witness.inputs[0])), -int(kind == Kind.NON_MONOTONIC), format)
         span = f"{numbers.shortest(float(low), format.name)}:{texts[0]}"

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tqdm import tqdm
 
 from lossprobe.candidates.catalog import is_built_in
 from lossprobe.candidates.registry import check_name
-from lossprobe.errors import InternalError, LossprobeError
+from lossprobe.errors import FatalError, LossprobeError
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import admit
+from lossprobe.pipeline.distributing import connect
 from lossprobe.pipeline.environment import describe_environment
 from lossprobe.pipeline.input_files import InputFile
 from lossprobe.pipeline.job import Job
@@ -22,9 +24,17 @@ from lossprobe_reports.wording import printable
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
-def pool_size(jobs: Sequence[Job]) -> int:
+def open_pool(jobs: Sequence[Job]) -> Pool:
+    scheduler = next((job.settings.scheduler for job in jobs if job.settings.scheduler), None)
+    if scheduler:
+        return connect(scheduler, jobs)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(job.settings.workers or cores or 1 for job in jobs)
+    return Pool(max(job.settings.workers or cores or 1 for job in jobs))
+
+
+def progress_bar(total: float) -> "tqdm[Any]":
+    """On stderr, only on a terminal, and only once the run has taken a second."""
+    return tqdm(total=total, bar_format=_BAR, delay=1, leave=False, disable=None, smoothing=0.05)
 
 
 def run_jobs(pool: Pool, jobs: Sequence[Job]) -> tuple[Run, list[Settings]]:
@@ -33,16 +43,14 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> tuple[Run, list[Settings]]:
     A candidate that cannot be measured is listed in `errors`, and the others still run.
     """
     run, settings = Run(), list[Settings]()
-    with tqdm(
-        total=len(jobs), bar_format=_BAR, delay=1, leave=False, disable=None, smoothing=0.05
-    ) as bar:
+    with progress_bar(len(jobs)) as bar:
         for done, job in enumerate(jobs):
             bar.set_description_str(printable(job.candidate.name)[-40:], refresh=False)
             try:
                 _run_job(
                     pool, job, run, lambda share: bar.update(max(min(share, done + 1 - bar.n), 0))
-                )  # noqa: B023
-            except InternalError:
+                )
+            except FatalError:
                 raise
             except LossprobeError as error:
                 run.errors.append(Omission(job.candidate.name, str(error)))
@@ -50,7 +58,7 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> tuple[Run, list[Settings]]:
             bar.update(done + 1 - bar.n)
             if not is_built_in(job.candidate.name) and done + 1 < len(jobs):
                 pool.renew()
-    run.environment = describe_environment(run)
+    run.environment = describe_environment(run) | pool.environment
     return run, settings
 
 
@@ -64,7 +72,9 @@ def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object])
         if isinstance(admitted, Omission):
             omissions.append(admitted)
         else:
-            plans.append((admitted, plan(admitted, settings, file)))
+            target = admitted.subject.target
+            witnesses = job.witnesses_for(target.format.name, target.quantity)
+            plans.append((admitted, plan(admitted, settings, file, witnesses)))
     total = sum(each.points for _, each in plans if not isinstance(each, str))
     before = len(run.results)
     for admitted, each in plans:
@@ -74,8 +84,7 @@ def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object])
             else measure(pool, admitted, settings, each, lambda points: advance(points / total))
         )
         if isinstance(outcome, str):
-            target = admitted.subject.target
-            omissions.append(Omission(name, outcome, target.format.name, target.quantity))
+            omissions.append(admitted.omission(outcome))
         else:
             run.results.append(outcome)
     if len(run.results) == before:

@@ -19,7 +19,12 @@ _BINS_AN_OCTAVE = 32
 
 
 def summarise(
-    tally: Tally, target: Target, label_class: int, max_ulp: float | None, complete: bool
+    tally: Tally,
+    target: Target,
+    label_class: int,
+    max_ulp: float | None,
+    complete: bool,
+    proven: bool,
 ) -> LabelSummary | None:
     """None if the class has no points. Ranges are withheld where part of the plan was given up."""
     points = sum(
@@ -41,6 +46,7 @@ def summarise(
         max_ulp,
         _percentile(histogram, 0.99, max_ulp),
         _percentile(histogram, 0.5, max_ulp),
+        proven,
         safe,
         finite,
         [

@@ -24,6 +24,7 @@ class Ruling(NamedTuple):
     error: float
     """In ULPs; 0 where the input or the output is not finite."""
     exact: Real
+    ulp: Real = math.nan
 
 
 def judge(
@@ -54,6 +55,7 @@ def judge(
             coarse_error = format.error(got, exact.value, scale)
     except Undecided:
         return Ruling(Kind.UNDECIDED, 0.0, mp.nan)
+    ulp = mp.nan if math.isnan(x) else format.ulp(exact.magnitude)
     limits = target.limits
     if group is not None and group.batch is not None and reduction == "sum":
         limits = limits._replace(highest=limits.highest * group.batch)
@@ -67,7 +69,7 @@ def judge(
         limits=limits,
         where=lambda condition, then, otherwise: then if condition else otherwise,
     )
-    return Ruling(Kind(kind), error if math.isfinite(x) else 0.0, exact.value)
+    return Ruling(Kind(kind), error if math.isfinite(x) else 0.0, exact.value, ulp)
 
 
 def telltale(xs: tuple[float, ...] | Floats) -> float:

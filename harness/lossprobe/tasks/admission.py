@@ -8,15 +8,16 @@ import numpy as np
 
 from lossprobe.candidates import matching
 from lossprobe.candidates.calling import PATIENCE_SECONDS, BadOutput, Raised, Unavailable, load
-from lossprobe.candidates.probing import Probe, Probed
 from lossprobe.candidates.identifying import RECOGNISED, tolerance
 from lossprobe.candidates.observing import outputs_on, typed
-from lossprobe.scoring.floats import Floats, dtype_of, snap
+from lossprobe.candidates.probing import Probe, Probed
+from lossprobe.candidates.recipes import recipe
 from lossprobe.functions import Function
+from lossprobe.scoring.floats import Floats, dtype_of, snap
 from lossprobe.scoring.user_reference import describe_reference
-from lossprobe.workers.guard import guard
 from lossprobe.tasks.bench import Bench, recorder
 from lossprobe.tasks.subject import Subject
+from lossprobe.workers.guard import guard
 
 _VMAP_TRIALS = (
     0.0,
@@ -78,6 +79,8 @@ class Refusal:
 class Traits:
     called: str
     compiles: bool = False
+    library: str = "numpy"
+    recipe: str = ""
     output_dtype: str | None = None
     flushes: bool = False
     by_default: bool = True
@@ -91,7 +94,12 @@ class Inspect:
     def run(self) -> Traits:
         bench, target = Bench(self.subject), self.subject.target
         caller, probes = bench.caller, _probes(self.subject)[-1]
-        traits = Traits(caller.describe(), caller.adapter.compiles)
+        traits = Traits(
+            caller.describe(),
+            caller.adapter.compiles,
+            caller.adapter.name,
+            recipe(caller, self.subject.candidate),
+        )
         try:
             got, _ = caller(*typed(caller, probes))
             observed = {probes: outputs_on(caller, probes)}

@@ -9,7 +9,7 @@ import numpy as np
 from lossprobe.candidates.calling import BadOutput, Raised
 from lossprobe.scoring.tally import Group, Point
 from lossprobe.tasks.bench import Bench, Intercepted
-from lossprobe.tasks.rows import place_rows
+from lossprobe.tasks.rows import row_point
 from lossprobe.tasks.subject import Subject
 from lossprobe.workers.pool import Task
 
@@ -38,12 +38,9 @@ class Recall:
         if x.ndim == 1:
             return [Point(*pair, np.nan, 0.0) for pair in zip(x.tolist(), z.tolist(), strict=True)]
         target = self.subject.target
-        places = (each.tolist() for each in place_rows(x, z, target.function.domain == (0, 1)))
         element = None if target.quantity == "value" else 0
-        return [
-            Point(*place, np.nan, 0.0, group=Group(tuple(row), tuple(labels), element))
-            for *place, row, labels in zip(*places, x.tolist(), z.tolist(), strict=True)
-        ]
+        rows = zip(map(tuple, x.tolist()), map(tuple, z.tolist()), strict=True)
+        return [row_point(Group(*each, element), target.function) for each in rows]
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Confirmed(NamedTuple):
     point: Point
     """With mpmath's error."""
     exact: str
+    ulp: float
 
 
 def _rule(subject: Subject, point: Point) -> Ruling:
@@ -44,6 +45,7 @@ def confirm(subject: Subject, kind: Kind, point: Point) -> Confirmed:
         kind if kind in _OBSERVED else ruling.kind,
         point._replace(error=ruling.error),
         context().nstr(ruling.exact, 30).lstrip("+"),
+        float(ruling.ulp),
     )
 
 

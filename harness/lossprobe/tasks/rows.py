@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lossprobe.functions import Function
 from lossprobe.scoring.floats import Floats, snap
 from lossprobe.scoring.kinds import SCORED, Kind
 from lossprobe.scoring.tally import Entry, Group, Layout, Point, Tally
@@ -23,6 +24,13 @@ def place_rows(x: Floats, labels: Floats, of_probabilities: bool) -> tuple[Float
     position = x[np.arange(len(x)), labels.argmax(axis=1)] if of_probabilities else spread
     position[np.isnan(x).any(axis=1)] = np.nan
     return position, np.where(((labels > 0) & (labels < 1)).any(axis=1), 0.5, 1.0)
+
+
+def row_point(row: Group, function: Function) -> Point:
+    position, softness = place_rows(
+        np.array([row.xs]), np.array([row.zs]), function.domain == (0, 1)
+    )
+    return Point(float(position[0]), float(softness[0]), np.nan, 0.0, group=row)
 
 
 def measure_rows(bench: Bench, x: Floats, labels: Floats, fair: bool = True) -> Floats:

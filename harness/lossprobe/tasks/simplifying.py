@@ -14,7 +14,7 @@ from lossprobe.scoring.floats import snap
 from lossprobe.scoring.tally import Group, Point
 from lossprobe.tasks.batches import batch_point
 from lossprobe.tasks.bench import Bench
-from lossprobe.tasks.rows import place_rows
+from lossprobe.tasks.rows import row_point
 
 Fails = Callable[[Point], bool]
 
@@ -77,11 +77,8 @@ def _simplify_batch(bench: Bench, group: Group, size: int, fails: Fails) -> Poin
 
 
 def _simplify_row(bench: Bench, point: Point, group: Group, fails: Fails) -> Point:
-    of_probabilities = bench.target.function.domain == (0, 1)
-
     def placed(row: Group) -> Point:
-        position, _ = place_rows(np.array([row.xs]), np.array([row.zs]), of_probabilities)
-        return point._replace(x=float(position[0]), group=row)
+        return row_point(row, bench.target.function)
 
     def with_others(count: int) -> Group:
         kept = sorted(needed + others[:count])
@@ -90,7 +87,7 @@ def _simplify_row(bench: Bench, point: Point, group: Group, fails: Fails) -> Poi
             tuple(group.xs[at] for at in kept), tuple(group.zs[at] for at in kept), element
         )
 
-    if of_probabilities:  # any change would break their sum
+    if bench.target.function.domain == (0, 1):  # any change would break the probabilities' sum
         return point
     needed = [
         at for at, z in enumerate(group.zs) if z or at == group.element or math.isnan(group.xs[at])

@@ -24,14 +24,14 @@ class Time:
     largest: int
 
     def run(self) -> list[Timing]:
-        bench, rng = Bench(self.subject), np.random.default_rng(0)
+        bench = Bench(self.subject)
         large = min(
             256 if self.subject.convention.looped else BLOCK, bench.padded(min(self.largest, BLOCK))
         )
         timings = []
         for inputs in ("ordinary", "extreme"):
             for size in dict.fromkeys((min(LENGTHS[1], large), large)):
-                x, z = self._inputs(bench, rng, size, inputs == "extreme")
+                x, z = timing_inputs(self.subject, size, inputs == "extreme", self.label)
                 if self.subject.off_limits(x, z * 0).any():
                     continue
                 try:
@@ -42,23 +42,24 @@ class Time:
                 timings.append(Timing(inputs, x.size, min(each), statistics.median(each)))
         return timings
 
-    def _inputs(
-        self, bench: Bench, rng: np.random.Generator, size: int, extreme: bool
-    ) -> tuple[Floats, Floats]:
-        """Ordinary logits are normal with deviation 3; extreme ones run from 16 to 1,024."""
-        function = bench.target.function
-        shape = (max(size // _CLASSES, 1), _CLASSES) if function.rows else (size,)
-        x = 3 * rng.standard_normal(shape)
-        if extreme:
-            x = np.copysign(np.exp2(rng.uniform(4, 10, shape)), x)
-        if function.domain == (0, 1):
-            x = 1 / (1 + np.exp(-x))
-        z = (
-            np.eye(_CLASSES)[rng.integers(0, _CLASSES, len(x))]
-            if function.rows
-            else np.full(shape, self.label)
-        )
-        return np.clip(snap(x, bench.target.format), *self.subject.domain), z
+
+def timing_inputs(
+    subject: Subject, size: int, extreme: bool, label: float
+) -> tuple[Floats, Floats]:
+    """Ordinary logits are normal with deviation 3; extreme ones run from 16 to 1,024."""
+    function, rng = subject.target.function, np.random.default_rng(0)
+    shape = (max(size // _CLASSES, 1), _CLASSES) if function.rows else (size,)
+    x = 3 * rng.standard_normal(shape)
+    if extreme:
+        x = np.copysign(np.exp2(rng.uniform(4, 10, shape)), x)
+    if function.domain == (0, 1):
+        x = 1 / (1 + np.exp(-x))
+    z = (
+        np.eye(_CLASSES)[rng.integers(0, _CLASSES, len(x))]
+        if function.rows
+        else np.full(shape, label)
+    )
+    return np.clip(snap(x, subject.target.format), *subject.domain), z
 
 
 def _repeat(bench: Bench, x: Floats, z: Floats) -> list[float]:

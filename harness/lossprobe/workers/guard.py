@@ -30,12 +30,15 @@ def _mode_is_default(tiny: float = 5e-324, small: float = 1e-30) -> bool:
 class Guard:
     def __init__(self) -> None:
         self.page: Any = memoryview(bytearray(PAGE_BYTES)).cast("d")
+        self._default = ctypes.create_string_buffer(_ENVIRONMENT_BYTES)
+        _libc.fegetenv(self._default)
+        self.forget_candidate()
+
+    def forget_candidate(self) -> None:
+        self._candidates: Any = None
         # NumPy keeps `seterr` in a context variable, so the candidate's setting stays its own too.
         self._context = contextvars.Context()
         self._context.run(np.seterr, all="ignore")
-        self._default = ctypes.create_string_buffer(_ENVIRONMENT_BYTES)
-        self._candidates: Any = None
-        _libc.fegetenv(self._default)
 
     @property
     def calls(self) -> int:

@@ -23,6 +23,10 @@ class Task(Protocol[Outcome]):
 class Pool:
     def __init__(self, size: int) -> None:
         self.size = size
+        self.environment: dict[str, str] = {}
+        """Where it differs from this process's own."""
+        self.variables: dict[str, str] = {}
+        """Environment variables for its workers."""
         self._folder = tempfile.TemporaryDirectory(prefix="lossprobe-")
         self.scratch = Path(self._folder.name)
         self._threads = ThreadPoolExecutor(size)
@@ -35,6 +39,9 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._stop_busy()
         self._threads.shutdown(cancel_futures=True)
         self.renew()
@@ -42,9 +49,9 @@ class Pool:
 
     def renew(self) -> None:
         """Discards the workers, and with them whatever a candidate did to its process."""
-        for process in self._idle:
-            process.close()
-        self._idle.clear()
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
 
     def run(self, task: Task[Outcome]) -> Outcome | Death:
         (outcome,) = self.map([task])
@@ -74,14 +81,17 @@ class Pool:
     def _stop_busy(self) -> None:
         with self._lock:
             self._stopping = True
-            for process in self._busy:
-                process.kill()
+            self.kill_busy()
+
+    def kill_busy(self) -> None:
+        for process in list(self._busy):
+            process.kill()
 
     def _run(self, task: Task[Any]) -> Any:
         with self._lock:
             if self._stopping:
                 return None
-            process = self._idle.pop() if self._idle else Process(self.scratch)
+            process = self._idle.pop() if self._idle else Process(self.scratch, self.variables)
             self._busy.add(process)
         try:
             return process.run(task)

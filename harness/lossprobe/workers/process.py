@@ -48,7 +48,7 @@ class Death:
 
 
 class Process:
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, variables: dict[str, str]) -> None:
         descriptor, path = tempfile.mkstemp(dir=scratch)
         os.write(descriptor, bytes(PAGE_BYTES))
         self._page = memoryview(mmap.mmap(descriptor, PAGE_BYTES)).cast("d")
@@ -57,7 +57,12 @@ class Process:
             [sys.executable, "-P", "-c", _BOOT, path, json.dumps(list(map(str, sys.path)))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**_ENVIRONMENT, **os.environ, "HYPOTHESIS_STORAGE_DIRECTORY": str(scratch)},
+            env={
+                **_ENVIRONMENT,
+                **os.environ,
+                **variables,
+                "HYPOTHESIS_STORAGE_DIRECTORY": str(scratch),
+            },
             start_new_session=True,
         )
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy import exp, log, log1p
 
 from lossprobe.candidates.builtin import sigmoid
+from lossprobe.fixes import forms
 
 
 def naive(x: Any, z: Any, pos_weight: float = 1) -> Any:
@@ -51,28 +52,27 @@ def logaddexp(x: Any, z: Any) -> Any:
 
 
 def stable(x: Any, z: Any, pos_weight: float = 1) -> Any:
-    if pos_weight != 1:
-        return _stable_weighted(x.astype(float), z.astype(float), pos_weight).astype(x.dtype)
-    wrong_side = np.where(x > 0, 1 - z, z)
-    return wrong_side * np.where(wrong_side == 0, 0, np.abs(x)) + log1p(exp(-np.abs(x)))
+    return (
+        forms.bce_logits(x, z) if pos_weight == 1 else forms.weighted_bce_logits(x, z, pos_weight)
+    )
 
 
-def _stable_weighted(x: Any, z: Any, pos_weight: float) -> Any:
-    """The weight must not magnify the rounding of a subnormal, nor overflow on its own."""
-    size, label = np.abs(x), np.where(x > 0, 1 - z, z)
-    weight = np.where(x > 0, 1, pos_weight)
-    linear = np.where(size < 1e100, label * (weight * size), label * size * weight)
-    total, root = pos_weight * z + (1 - z), exp(-size / 2)
-    bend = np.where(size > 40, total * root * root, total * log1p(exp(-size)))
-    return np.where(label == 0, 0, linear) + bend
+def stable_grad(x: Any, z: Any, pos_weight: float = 1) -> Any:
+    if pos_weight == 1:
+        return (1 - z) * sigmoid.stable(x) - z * sigmoid.stable(-x)
+    wide, z = x.astype(float), z.astype(float)
+    root = exp(-np.abs(wide) / 2)  # the tail in two halves, for the weight to go between
+    rising, falling = np.where(wide > 0, 1, root), np.where(wide > 0, root, 1)
+    slope = (1 - z) * rising * rising - pos_weight * falling * falling * z
+    return (slope / (1 + root * root)).astype(x.dtype)
 
 
-def stable_grad(x: Any, z: Any) -> Any:
-    return (1 - z) * sigmoid.stable(x) - z * sigmoid.stable(-x)
-
-
-def stable_hess(x: Any, z: Any) -> Any:
-    return sigmoid.stable_grad(x)
+def stable_hess(x: Any, z: Any, pos_weight: float = 1) -> Any:
+    if pos_weight == 1:
+        return sigmoid.stable_grad(x)
+    half_sech = 1 / (2 * np.cosh(x.astype(float) / 2))
+    total = pos_weight * z.astype(float) + (1 - z.astype(float))
+    return (total * half_sech * half_sech).astype(x.dtype)
 
 
 def likelihood_product(x: Any, z: Any) -> Any:

@@ -2,15 +2,14 @@ from typing import Any
 
 import numpy as np
 
+from lossprobe.fixes import forms
+
 
 def naive(p: Any, z: Any) -> Any:
     return -z * np.log(p) - (1 - z) * np.log(1 - p)
 
 
-def stable(p: Any, z: Any) -> Any:
-    positive = np.where(z == 0, 0, z * np.log(p))
-    negative = np.where(z == 1, 0, (1 - z) * np.log1p(-p))
-    return 0 - (positive + negative)
+stable = forms.bce_probs
 
 
 def stable_grad(p: Any, z: Any) -> Any:

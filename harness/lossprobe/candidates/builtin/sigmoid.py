@@ -2,14 +2,14 @@ from typing import Any
 
 import numpy as np
 
+from lossprobe.fixes import forms
+
 
 def naive(x: Any) -> Any:
     return np.exp(x) / (1 + np.exp(x))
 
 
-def stable(x: Any) -> Any:
-    tail = np.exp(-np.abs(x))
-    return np.where(x < 0, tail, 1) / (1 + tail)
+stable = forms.sigmoid
 
 
 def stable_grad(x: Any) -> Any:

@@ -3,14 +3,14 @@ from typing import Any
 import numpy as np
 
 from lossprobe.candidates.builtin import sigmoid
+from lossprobe.fixes import forms
 
 
 def naive(x: Any) -> Any:
     return np.log(1 + np.exp(x))
 
 
-def stable(x: Any) -> Any:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+stable = forms.softplus
 
 
 stable_grad = sigmoid.stable

@@ -1,0 +1,119 @@
+"""Shares a campaign's time among its candidates, and each candidate's among its streams."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from lossprobe import gate
+from lossprobe.baselines import Baseline
+from lossprobe.campaigns.store import Writer
+from lossprobe.campaigns.stream import Stream
+from lossprobe.candidates.registry import check_name
+from lossprobe.errors import FatalError, LossprobeError
+from lossprobe.options import Settings
+from lossprobe.pipeline.admitting import admit
+from lossprobe.pipeline.environment import describe_environment
+from lossprobe.pipeline.job import Job
+from lossprobe.pipeline.planning import plan
+from lossprobe.workers.pool import Pool
+from lossprobe_reports.model import Omission, Result, Run
+
+_START_UP_SHARE = 0.03  # of a visit, which begins with fresh workers
+_VISITS = 4  # that each candidate should get at the least, if there is time
+
+
+@dataclass
+class _Visit:
+    """What the last visit to a candidate left."""
+
+    keys: list[str] = field(default_factory=list)
+    skipped: list[Omission] = field(default_factory=list)
+    error: Omission | None = None
+    staleness: float | None = None
+    """Its most promising stream's; None once it has nothing left to do."""
+
+
+def run_campaign(
+    store: Writer,
+    pool: Pool,
+    jobs: Sequence[Job],
+    seconds: float,
+    baseline: Baseline | None,
+    tick: Callable[[], object],
+) -> tuple[Run, list[Settings]]:
+    """Every stream gets one slice however short the time, so that nothing passes untested."""
+    end, visits = time.monotonic() + seconds, dict[Job, _Visit]()
+
+    def visit(job: Job, longest: float) -> None:
+        try:
+            visits[job] = _visit(store, pool, job, longest, end, baseline, tick)
+        except FatalError:
+            raise
+        except LossprobeError as error:
+            visits[job] = _Visit(error=Omission(job.candidate.name, str(error)))
+
+    for job in jobs:
+        visit(job, seconds if len(jobs) == 1 else 0)
+    while time.monotonic() < end and (
+        open_ := [job for job in jobs if visits[job].staleness is not None]
+    ):
+        share = seconds if len(open_) == 1 else seconds / (_VISITS * len(jobs))
+        visit(min(open_, key=lambda job: visits[job].staleness or 0), share)
+
+    run, settings = Run(), []
+    for job, last in visits.items():
+        results = [each for each in map(store.result, last.keys) if each is not None]
+        run.results += results
+        settings += [job.settings] * len(results)
+        run.skipped += last.skipped
+        if not results:
+            reasons = "; ".join(dict.fromkeys(each.reason for each in last.skipped))
+            run.errors.append(
+                last.error or Omission(job.candidate.name, f"nothing was tested: {reasons}")
+            )
+    run.environment = describe_environment(run) | pool.environment
+    store.note_environment(run.environment)
+    return run, settings
+
+
+def _visit(
+    store: Writer,
+    pool: Pool,
+    job: Job,
+    longest: float,
+    end: float,
+    baseline: Baseline | None,
+    tick: Callable[[], object],
+) -> _Visit:
+    """Fresh workers and a fresh fingerprint: the code may have been edited since the last visit."""
+    start, visit, streams = time.monotonic(), _Visit(), []
+
+    def judge(result: Result) -> None:
+        gate.apply(Run(results=[result]), [job.settings], baseline)
+
+    check_name(job.candidate.name)
+    pool.renew()
+    for admitted in admit(pool, job, None, fingerprinted=True):
+        if isinstance(admitted, Omission):
+            visit.skipped.append(admitted)
+        elif isinstance(usual := plan(admitted, job.settings), str):
+            visit.skipped.append(admitted.omission(usual))
+        else:
+            streams.append(Stream(store, pool, admitted, job.settings, usual, judge))
+    store.note_environment(describe_environment(Run()) | pool.environment)
+    start_up = time.monotonic() - start
+    leave = min(end, start + (max(longest, min(start_up / _START_UP_SHARE, 4 * longest))))
+    for stream in streams:
+        stream.conclude()  # what a kill interrupted
+    while open_ := [
+        each
+        for each in streams
+        if not each.finished and (time.monotonic() < leave or not each.state.seconds)
+    ]:
+        min(open_, key=lambda each: each.staleness).advance()
+        tick()
+    for stream in streams:
+        stream.conclude()
+    visit.keys = [each.key for each in streams]
+    visit.staleness = min((each.staleness for each in streams if not each.finished), default=None)
+    return visit

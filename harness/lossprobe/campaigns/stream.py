@@ -1,0 +1,265 @@
+"""One result's share of a campaign: rounds of search, and a sweep that turns them into a proof."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lossprobe import witnesses
+from lossprobe.campaigns.state import Packed
+from lossprobe.campaigns.store import Writer, identity_of
+from lossprobe.errors import LossprobeError
+from lossprobe.options import Settings
+from lossprobe.pipeline.admitting import Admitted
+from lossprobe.pipeline.gathering import Gathering
+from lossprobe.pipeline.measuring import conclude, refine_edges
+from lossprobe.pipeline.planning import Plan, plan, witness_tasks
+from lossprobe.scoring.cells import LABEL_CLASSES, SOFT, label_class
+from lossprobe.scoring.floats import from_ordinals, to_ordinals
+from lossprobe.scoring.kinds import SCORED, TESTED, UNMEASURED, Kind
+from lossprobe.scoring.tally import Tally
+from lossprobe.tasks.sweep import Sweep
+from lossprobe.workers.pool import Pool
+from lossprobe_reports.model import Result
+
+_SLICE_SECONDS = 1.5  # the most that a kill loses, unless one task takes longer
+_CONCLUDING_SHARE = 0.02  # of the time, for results that hold no new kind
+_SWEEP_SLICES = 3  # for each slice of search, once a search has stopped yielding
+
+
+class Stream:
+    def __init__(
+        self,
+        store: Writer,
+        pool: Pool,
+        admitted: Admitted,
+        settings: Settings,
+        usual: Plan,
+        gate: Callable[[Result], None],
+    ) -> None:
+        self._store, self._pool, self._admitted, self._settings = store, pool, admitted, settings
+        self._usual, self._gate = usual, gate
+        subject, target = admitted.subject, admitted.subject.target
+        self._scope = f"{target.function.name} {target.format.name} {target.quantity}"
+        asked = (settings.labels, settings.logits, settings.exhaustive, settings.max_ulp)
+        given = {name: value for name, value in dataclasses.asdict(settings.hints).items() if value}
+        self.key = repr((subject.candidate.name, self._scope, target.params, asked, given))
+        self._sweep = self._sweep_plan()
+        title = f"{subject.candidate.name}, {self._scope}"
+        self.state = store.open_stream(
+            self.key, title, admitted.fingerprint, self._sweep.points if self._sweep else 0
+        )
+        self._swept, self._searched = self.state.swept.unpack(), self.state.searched.unpack()
+        self._sizes, self._slices, self._next_conclusion = {"sweep": pool.size, "search": 1}, 0, 0.0
+        self._published_kinds: set[object] | None = None
+
+    def _sweep_plan(self) -> Plan | None:
+        subject, settings = self._admitted.subject, self._settings
+        format = subject.target.format
+        if settings.exhaustive:
+            return self._usual if self._usual.exhaustive else None
+        slow = subject.convention.looped or not subject.target.function.compiled
+        labels = settings.labels
+        if labels is None and format.bits == 16 and not slow:
+            labels = (
+                0.0,
+                1.0,
+                *from_ordinals(np.arange(1, to_ordinals(1.0, format)), format).tolist(),
+            )
+        try:
+            swept = plan(
+                self._admitted, replace(settings, exhaustive=True, points=None, labels=labels)
+            )
+        except LossprobeError:  # rows, or too many floats
+            return None
+        return (
+            swept
+            if isinstance(swept, Plan) and swept.exhaustive and (format.bits == 16 or not slow)
+            else None
+        )
+
+    def _sweep_tasks(self, count: int) -> list[Any]:
+        first = self.state.sweep_tasks
+        return (
+            list(itertools.islice(self._sweep.tasks(), first, first + count)) if self._sweep else []
+        )
+
+    @property
+    def _sweeping(self) -> bool:
+        return bool(self._sweep_tasks(1))
+
+    @property
+    def _searching(self) -> bool:
+        if self._usual.exhaustive:  # its one round is what `check` does
+            return not self._settings.exhaustive and not self.state.search_rounds
+        return len(self._proven()) < len(
+            {label_class(0.5 if each is None else each) for each in self._usual.labels}
+        )
+
+    @property
+    def finished(self) -> bool:
+        return Gathering.gives_up_at(self.state.deaths) or not (self._sweeping or self._searching)
+
+    @property
+    def staleness(self) -> float:
+        """The stream with the least goes next: mostly the time since it last found anything."""
+        return self.state.seconds - 0.75 * self.state.seconds_at_last_gain
+
+    def _proven(self) -> set[int]:
+        """The label classes of which every point that was asked for has been swept."""
+        if self._sweep is None or not self.state.complete or self._swept.count(*UNMEASURED):
+            return set()
+        labels = [each or 0.0 for each in self._sweep.labels]
+        done = self.state.swept_points * len(labels) // self._sweep.points
+        classes = set(map(label_class, labels[:done])) - set(map(label_class, labels[done:]))
+        every_soft = (
+            self._settings.labels
+            or self._settings.exhaustive
+            or self._admitted.subject.target.format.bits == 16
+        )
+        return classes if every_soft else classes - {SOFT}
+
+    def advance(self) -> int:
+        """Runs and stores one slice of work. Returns its points."""
+        state, start, before, yielded = self.state, time.monotonic(), self._points(), self._yield()
+        self._slices += 1
+        fresh = state.seconds - state.seconds_at_last_gain < _SLICE_SECONDS
+        searches = self._searching and (
+            not self._sweeping
+            or not state.search_rounds
+            or self._slices % (2 if fresh else _SWEEP_SLICES + 1) == 0
+        )
+        gathering = self._gathering(self._searched if searches else self._swept)
+        (self._search if searches else self._sweep_on)(gathering)
+        state.quarantine, state.deaths, state.complete = (
+            gathering.subject.quarantine,
+            gathering.deaths,
+            gathering.complete,
+        )
+
+        seconds, which = time.monotonic() - start, "search" if searches else "sweep"
+        self._sizes[which] = max(
+            1, min(8 * self._sizes[which], int(self._sizes[which] * _SLICE_SECONDS / seconds))
+        )
+        state.seconds += seconds
+        state.seconds_at_last_gain = (
+            state.seconds if self._yield() != yielded else state.seconds_at_last_gain
+        )
+        state.swept, state.searched, state.concluded = (
+            Packed.of(self._swept),
+            Packed.of(self._searched),
+            False,
+        )
+        self._store.save(self.key, state, self._points(), seconds, self._points() - before)
+        if (
+            self.finished
+            or self._kinds() != self._published_kinds
+            or time.monotonic() > self._next_conclusion
+        ):
+            self.conclude()
+        return self._points() - before
+
+    def _gathering(self, tally: Tally) -> Gathering:
+        subject = replace(self._admitted.subject, quarantine=self.state.quarantine)
+        return Gathering(self._pool, subject, tally, self.state.deaths, self.state.complete)
+
+    def _sweep_on(self, gathering: Gathering) -> None:
+        tasks = self._sweep_tasks(-(-self._sizes["sweep"] // self._pool.size) * self._pool.size)
+        gathering.run(lambda: iter(tasks))
+        self.state.sweep_tasks += len(tasks)
+        self.state.swept_points += sum(each.points for each in tasks if isinstance(each, Sweep))
+
+    def _search(self, gathering: Gathering) -> None:
+        state, settings, before = self.state, self._settings, self._yield()
+        known = self._store.witnesses_after(self._scope, state.last_witness)
+        tasks = witness_tasks(
+            self._usual,
+            gathering.subject,
+            settings,
+            tuple(witnesses.read(text) for _, text in known),
+        )
+        for _ in range(1 if self._usual.exhaustive else self._sizes["search"]):
+            seeded = replace(settings, seed=settings.seed + (state.search_rounds << 32))
+            tasks += plan(self._admitted, seeded).tasks()  # type: ignore[union-attr]
+            state.search_rounds += 1
+        gathering.run(lambda: iter(tasks))
+        state.last_witness = known[-1][0] if known else state.last_witness
+        if self._yield() != before:
+            refine_edges(gathering, self._usual)
+
+    def _points(self) -> int:
+        return self._swept.count(*TESTED) + self._searched.count(*TESTED)
+
+    def _kinds(self) -> set[object]:
+        return {place[:2] for tally in (self._swept, self._searched) for place in tally.entries}
+
+    def _yield(self) -> object:
+        """Changes when a failure appears in a new cell, or a maximum grows in its second digit."""
+        entries = [
+            pair for tally in (self._swept, self._searched) for pair in tally.entries.items()
+        ]
+        errors = [
+            max(
+                (
+                    entry.worst.error
+                    for place, entry in entries
+                    if place.label_class == each and place.kind in SCORED
+                ),
+                default=0,
+            )
+            for each in range(LABEL_CLASSES)
+        ]
+        return {place for place, _ in entries if place.kind != Kind.OK}, [
+            f"{each:.2g}" for each in errors
+        ]
+
+    def _combined(self, proven: set[int]) -> Tally:
+        """In a proven class the sweep's counts are exact; a search adds only what it alone saw."""
+        tally = Tally(mpmath_points=self._searched.mpmath_points)
+        tally.absorb(self._swept)
+        for place, entry in self._searched.entries.items():
+            if place.label_class not in proven or (
+                place.kind != Kind.OK and place not in self._swept.entries
+            ):
+                tally.add(place, entry)
+        for each in set(range(LABEL_CLASSES)) - proven:
+            tally.histogram[each] += self._searched.histogram[each]
+        return tally
+
+    def conclude(self) -> None:
+        """Brings the stored result and findings up to date with the tallies."""
+        if self.state.concluded:
+            return
+        start, proven = time.monotonic(), self._proven()
+        whole = self._sweep is not None and not self._sweeping and not self._searching
+        described = replace(self._usual, exhaustive=whole)
+        if whole and self._sweep is not None and self._sweep.labels != self._usual.labels:
+            described = replace(
+                described, remarks=(f"swept at all {len(self._sweep.labels):,} labels",)
+            )
+        result = conclude(
+            self._gathering(self._combined(proven)),
+            self._admitted,
+            self._settings,
+            described,
+            proven,
+        )
+        self._published_kinds = self._kinds()
+        self._next_conclusion = time.monotonic() + (time.monotonic() - start) / _CONCLUDING_SHARE
+        if isinstance(result, str):
+            return
+        self._gate(result)
+        texts: dict[str, list[str]] = {}
+        for finding in result.findings:
+            found = (
+                witnesses.write(each, result.dtype) for each in (finding.witness, finding.worst)
+            )
+            texts.setdefault(identity_of(finding), []).extend(found)
+        self.state.concluded = True
+        self._store.publish(
+            self.key, self.state, result, whole or self.state.search_rounds > 0, self._scope, texts
+        )

@@ -1,0 +1,105 @@
+"""`fuzz` and `serve`."""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lossprobe import parsing
+from lossprobe.cli.common import PASSED, baseline_option, out_option, parse_flags, with_options
+from lossprobe.errors import LossprobeError
+from lossprobe.options import CALLING, GATING, MEASURING
+
+_ONE_OFF = ("inputs", "at", "layout", "batch")
+store_option = click.option(
+    "--store",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="the campaign's folder",
+)
+
+
+@click.command()
+@click.argument("candidates", nargs=-1)
+@store_option
+@click.option(
+    "--for", "duration", default="10m", metavar="TIME", help="such as 90s, 10m (the default) or 8h"
+)
+@with_options(*(each for each in MEASURING if each.name not in _ONE_OFF), *CALLING, *GATING)
+@baseline_option
+@out_option
+def fuzz(
+    candidates: tuple[str, ...],
+    store: Path,
+    duration: str,
+    baseline: Path | None,
+    out: tuple[Path, ...],
+    **flags: Any,
+) -> int:
+    """Keep searching and sweeping; the same command resumes it."""
+    parsed = parse_flags(flags)
+    try:
+        seconds = parsing.duration(duration)
+    except ValueError as error:
+        raise LossprobeError(f"--for {error}") from None
+    from lossprobe import api
+    from lossprobe.campaigns.campaign import run_campaign
+    from lossprobe.campaigns.store import Writer
+    from lossprobe.cli import presenting, projects
+    from lossprobe.pipeline.running import open_pool, progress_bar
+
+    project = projects.assemble(candidates, parsed, baseline, out)
+    jobs, start = list(dict.fromkeys(project.jobs)), time.monotonic()
+    if any(job.settings.inputs or job.settings.at for job in jobs):
+        raise LossprobeError("a campaign makes its own inputs; `inputs` and `at` are for `check`")
+    with (
+        contextlib.closing(Writer(store)) as writer,
+        open_pool(jobs) as pool,
+        progress_bar(seconds) as bar,
+    ):
+        run, settings = run_campaign(
+            writer,
+            pool,
+            jobs,
+            seconds,
+            project.baseline,
+            lambda: bar.update(min(time.monotonic() - start, seconds) - bar.n),
+        )
+    report = api.judged(run, settings, jobs, project.baseline, project.whole)
+    presenting.show(report, project.out)
+    return presenting.conclude(report, project.baseline)
+
+
+@click.command()
+@store_option
+@click.option(
+    "--port",
+    default=8765,
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="8765 by default; 0 takes a free one",
+)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    metavar="NAME",
+    help="the address to listen on; loopback by default",
+)
+def serve(store: Path, port: int, host: str) -> int:
+    """Show a store in the browser, live and read-only."""
+    import waitress
+
+    from lossprobe.campaigns.serving import create_app
+    from lossprobe.campaigns.store import Reader
+
+    Reader(store).run()
+    try:
+        server = waitress.create_server(create_app(store, host), host=host, port=port)
+    except (OSError, ValueError) as error:
+        raise LossprobeError(f"cannot listen on {host}:{port}: {error}") from error
+    click.echo(f"Serving http://{host}:{getattr(server, 'effective_port', port)}/ until Ctrl-C")
+    server.run()
+    return PASSED

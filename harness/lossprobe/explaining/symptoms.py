@@ -1,0 +1,54 @@
+"""What can be said of a candidate from its outputs alone."""
+
+import math
+from collections.abc import Callable
+
+from lossprobe.functions import UNIT
+from lossprobe.scoring.floats import from_ordinals, snap, to_ordinals
+from lossprobe.scoring.tally import Point
+from lossprobe.scoring.target import Target
+
+_FURTHER = (1.25, 2, 4, 16)
+
+
+def plateau(target: Target, point: Point, output_at: Callable[[float], float | None]) -> str | None:
+    """Describes the range beyond the witness, if the output is the same all through it."""
+    format, of_probabilities = target.format, target.function.domain == UNIT
+    centre = 0.5 if of_probabilities else 0.0
+    if point.group is not None or not math.isfinite(point.x) or point.x == centre:
+        return None
+
+    def is_flat(x: float) -> bool:
+        return repr(output_at(x)) == repr(point.got)
+
+    end = float(point.x > centre)
+    further = [
+        end + (point.x - end) / each if of_probabilities else point.x * each for each in _FURTHER
+    ]
+    finite = [x for x in snap(further, format).tolist() if math.isfinite(x)]
+    if not all(map(is_flat, [point.x, *finite])) or is_flat(centre):
+        return None
+    inner, outer = to_ordinals([centre, point.x], format).tolist()
+    while abs(outer - inner) > 1:
+        middle = (inner + outer) // 2
+        inner, outer = (
+            (inner, middle) if is_flat(float(from_ordinals(middle, format))) else (middle, outer)
+        )
+    edge = float(from_ordinals(outer, format))
+    place = f"beyond x = {edge:.3g}"
+    if of_probabilities:
+        place = f"within {abs(edge - end):.1g} of p = {end:g}"
+    if not math.isfinite(point.got):
+        return f"{point.got} {place}"
+    if point.got == 0:
+        return f"exactly 0 {place}: the tail is lost"
+    if (
+        target.quantity == "value"
+        and target.function.labelled
+        and point.z in (0, 1)
+        and point.got > 1
+    ):
+        return f"constant at {point.got:.4g} {place}: clipped at about {math.exp(-point.got):.0e}".replace(
+            "e-0", "e-"
+        )
+    return f"constant at {point.got:.4g} {place}"

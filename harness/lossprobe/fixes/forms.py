@@ -1,0 +1,103 @@
+"""Forms that are accurate in value and, under autodiff, in gradient. Users read this text."""
+
+import math
+from typing import Any
+
+from lossprobe.fixes.numpy import (
+    constant,
+    exp,
+    expm1,
+    first_largest,
+    log,
+    log1p,
+    narrow,
+    row_max,
+    row_sum,
+    where,
+    widen,
+)
+
+
+def sigmoid(x: Any) -> Any:
+    tail = exp(where(x > 0, -x, x))  # not abs, whose slope at 0 is taken to be 0
+    return where(x > 0, 1, tail) / (1 + tail)
+
+
+def softplus(x: Any) -> Any:
+    tail = exp(where(x > 0, -x, x))  # not abs, whose slope at 0 is taken to be 0
+    return where(x > 0, x, 0) + log1p(tail)
+
+
+def log_sigmoid(x: Any) -> Any:
+    return -softplus(-x)
+
+
+def bce_logits(logits: Any, labels: Any) -> Any:
+    size = where(logits > 0, logits, -logits)  # not abs, whose slope at 0 is taken to be 0
+    wrong_side = where(logits > 0, 1 - labels, labels)
+    return wrong_side * where(wrong_side == 0, 0, size) + log1p(exp(-size))
+
+
+def weighted_bce_logits(logits: Any, labels: Any, pos_weight: float = 1) -> Any:
+    x, z = widen(logits), widen(labels)
+    size, wrong_side = where(x > 0, x, -x), where(x > 0, 1 - z, z)
+    # In this order the weight neither magnifies a subnormal's rounding nor overflows on its own.
+    reach = where(wrong_side == 0, 0, size)
+    weighted = where(size < 1e100, z * (pos_weight * reach), z * reach * pos_weight)
+    total, root = pos_weight * z + (1 - z), exp(-size / 2)
+    bend = where(size > 40, total * root * root, total * log1p(exp(-size)))
+    return narrow(where(x > 0, (1 - z) * reach, weighted) + bend, logits)
+
+
+def bce_probs(probs: Any, labels: Any) -> Any:
+    p, z = widen(probs), widen(labels)
+    # Inside the logarithm, so that a term with no weight is 0 in the gradient too.
+    positive, negative = z * log(where(z == 0, 1, p)), (1 - z) * log1p(-where(z == 1, 0, p))
+    return narrow(0 - (positive + negative), probs)
+
+
+def focal(logits: Any, labels: Any, gamma: float = 2, alpha: float | None = None) -> Any:
+    x, z = widen(logits), widen(labels)  # the power multiplies its base's error by gamma
+    size, wrong_side = where(x > 0, x, -x), where(x > 0, 1 - z, z)
+    bounded = where(size > 800, 800, size)
+    bend = log1p(exp(-bounded))
+    loss = wrong_side * where(wrong_side == 0, 0, size) + bend
+    miss = exp(-bounded) - wrong_side * expm1(-bounded)  # (1 - p_t) * (1 + exp(-size))
+    # A tiny power goes in as two halves: it must not underflow before it meets a huge loss.
+    tiny = constant(miss) ** max(gamma, 1) < 1e-290
+    half = where(tiny & (miss > 0), miss * 2.0**100, 1) ** (gamma / 2) * 2.0 ** (-50 * gamma)
+    loss = where(tiny, loss * half * half, loss * where(tiny, 1, miss) ** gamma)
+    loss = where(size * wrong_side == math.inf, size, loss * exp(-gamma * bend))
+    if alpha is not None:
+        balance = alpha * z + (1 - alpha) * (1 - z)
+        loss = balance * where((balance == 0) & (size == math.inf), 0, loss)
+    return narrow(loss, logits)
+
+
+def exp_of_difference(a: Any, b: Any) -> Any:
+    """With what a - b rounds away, which exp would turn into hundreds of ULPs."""
+    gap = a - b
+    lost = constant((a - (gap - (gap - a))) - (b + (gap - a)))
+    return exp(gap) * (1 + where(gap > -800, lost, 0))
+
+
+def softmax_ce(logits: Any, labels: Any) -> Any:
+    half, t = widen(logits) / 2, widen(labels)  # halves, so that no difference overflows
+    is_top = first_largest(half)
+    own, others = row_sum(where(is_top, half, 0)), where(is_top, -math.inf, half)
+    # The gradient goes through the shift only where that keeps it from cancelling.
+    dominant = constant(row_sum(exp(2 * (others - own)))) < 1
+    top = where(dominant, own, constant(own))
+    second = constant(where(row_max(others) == -math.inf, own, row_max(others)))
+    # Summed relative to the runner-up, so that a subnormal total is rounded only once.
+    lead = exp_of_difference(second, top)
+    rest = lead * row_sum(exp_of_difference(others, second) ** 2) * lead
+    log_total = log1p(rest + where(dominant, 0, expm1(2 * (own - top))))
+    margin = row_sum(t * where((t == 0) | (is_top & dominant), 0, top - half))
+    return narrow((2 * margin + row_sum(t) * log_total)[..., 0], logits)
+
+
+def cross_entropy(probs: Any, labels: Any, base: float | None = None) -> Any:
+    y, t = widen(probs), widen(labels)
+    nats = 0 - row_sum(t * log(where((t == 0) & (y == 0), 1, y)))[..., 0]
+    return narrow(nats if base is None else nats / math.log(base), probs)

@@ -1,0 +1,167 @@
+"""Traces the candidate at one point, and says which operation is at fault."""
+
+import contextlib
+import dataclasses
+import linecache
+import math
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from lossprobe.candidates.calling import PATIENCE_SECONDS, Raised
+from lossprobe.explaining.blaming import Replay
+from lossprobe.explaining.symptoms import plateau
+from lossprobe.explaining.trace import Node, Opaque, Trace, same
+from lossprobe.scoring.judging import Ruling, judge
+from lossprobe.scoring.kinds import Kind
+from lossprobe.scoring.tally import Layout, Point
+from lossprobe.shipping import shown
+from lossprobe.tasks.bench import Bench
+from lossprobe.tasks.subject import Subject
+from lossprobe_references.precision import Real, context
+from lossprobe_reports import numbers
+from lossprobe_reports.model import Cause, Diagnosis, Operation
+
+_TRACED = ("numpy", "torch", "jax")
+# Enough for 1 + exp(-|x|) to keep its tail, beside the whole range of the format.
+_SPARE_BITS, _BITS_A_UNIT, _FARTHEST = 256, 3, 4000
+_MOST_SHOWN = 60
+
+
+@dataclass(frozen=True)
+class Diagnose:
+    subject: Subject
+    point: Point
+
+    def run(self) -> Diagnosis:
+        looped = dataclasses.replace(self.subject.convention, vmap=False)
+        bench, point = Bench(dataclasses.replace(self.subject, convention=looped)), self.point
+
+        def output_at(x: float) -> float | None:
+            moved = point._replace(x=x)
+            with contextlib.suppress(Raised):
+                return bench.replay(moved) if bench.allows(moved) else None
+            return None
+
+        diagnosis = Diagnosis(symptom=plateau(bench.target, point, output_at))
+        try:
+            replay = self._replay(bench)
+            diagnosis.operations = self._operations(replay)
+            if self._rule(point.got).kind != Kind.OK:
+                diagnosis.causes = [
+                    Cause(
+                        each.cause,
+                        each.node.operation,
+                        _place(each.node),
+                        _code(each.node),
+                        each.node.step,
+                        each.reason,
+                    )
+                    for each in replay.blame()
+                ]
+        except Opaque as reason:
+            diagnosis.untraced = str(reason)
+        return diagnosis
+
+    def _rule(self, got: float) -> Ruling:
+        point = self.point
+        return judge(
+            self.subject.target,
+            point.x,
+            point.z,
+            got,
+            point.group,
+            self.subject.convention.reduction,
+        )
+
+    def _replay(self, bench: Bench) -> Replay:
+        caller, point, group = bench.caller, self.point, self.point.group
+        if caller.adapter.name not in _TRACED:
+            raise Opaque(
+                f"operations are traced in NumPy, torch and JAX, and it runs on {caller.adapter.name}"
+            )
+        if point.layout != Layout():
+            raise Opaque("it fails only in some array layouts")
+        x, z = (np.array([each]) for each in (point[:2] if group is None else group[:2]))
+        if group is not None and group.batch is not None:
+            x, z = np.resize(x, group.batch), np.resize(z, group.batch)
+        elif caller.convention.looped and caller.convention.reduction == "none":
+            x, z = x[0, ...], z[0, ...]
+        x, z = x.astype(bench.dtype), caller.labels_as_given(z.astype(bench.dtype))
+        trace, tracer = Trace(), import_module(f"lossprobe.explaining.{caller.adapter.name}")
+        try:
+            outputs = caller.guarded(
+                lambda: tracer.run(trace, caller.loss, x, np.asarray(z)), PATIENCE_SECONDS
+            )
+        except Raised as error:
+            raise Opaque(f"it does not run under tracing ({error})") from None
+        output: Node = outputs.flat[(group and group.element) or 0]
+        sign = -1 if self.subject.candidate.hints.log_likelihood else 1
+        ruling = self._rule(point.got)
+        if (
+            not same(sign * output.computed, point.got)
+            and self._rule(sign * output.computed).kind != ruling.kind
+        ):
+            raise Opaque(
+                "one operation at a time it gives another result, so its compiler has a part in it"
+            )
+
+        sizes = [abs(each) for each in x.astype(float).flat if math.isfinite(each)]
+        reach = max(sizes, default=0) if group is None else np.ptp([0, *sizes]) * 2
+        mp = context(
+            _SPARE_BITS
+            + 2 * bench.target.format.emax
+            + _BITS_A_UNIT * 64 * math.ceil(min(reach, _FARTHEST) / 64)
+        )
+
+        def misses(value: Real) -> float:
+            if not mp.isfinite(value) or not mp.isfinite(ruling.exact):
+                return 0 if mp.nstr(sign * value) == mp.nstr(ruling.exact) else math.inf
+            if bench.target.format.overflows(value) and not bench.target.format.overflows(
+                ruling.exact
+            ):
+                return math.inf
+            # A note may be within the budget, and then the real error itself is the bar.
+            allowed = min(bench.target.budget, ruling.error / 2 or math.inf) * ruling.ulp
+            return float(min(abs(sign * value - ruling.exact) / allowed, 1e300))
+
+        replay = Replay(trace, output, mp, misses)
+        if reach > _FARTHEST and misses(replay.exact.get(output, mp.nan)) > 1:
+            raise Opaque("the input is too large to replay exactly; try --at with a smaller one")
+        return replay
+
+    def _operations(self, replay: Replay) -> list[Operation]:
+        """For each step, the element with the largest error."""
+        steps: dict[int, Operation] = {}
+        for node in replay.live:
+            exact, name = replay.exact[node], node.format.name
+            finite = math.isfinite(node.computed) and context().isfinite(exact)
+            arguments = [
+                numbers.shortest(each.computed, each.format.name if each.step > 0 else name)
+                for each in node.arguments
+            ]
+            listed = arguments[:1] if node.operation == "where" else arguments
+            operation = Operation(
+                node.step,
+                f"{node.operation}({', '.join(listed if len(listed) <= 3 else [*listed[:2], '...'])})",
+                _place(node),
+                numbers.shortest(node.computed, name),
+                numbers.exact_text(context().nstr(context().mpf(exact), 17).lstrip("+"), 9),
+                node.format.error(node.computed, exact) if finite else None,
+            )
+            known = steps.setdefault(node.step, operation)
+            if known.ulp is not None and (operation.ulp is None or operation.ulp > known.ulp):
+                steps[node.step] = operation
+        return list(steps.values())[-_MOST_SHOWN:]
+
+
+def _place(node: Node) -> str:
+    if node.source is None:
+        return "?"
+    file, line = node.source
+    return f"{shown(file)}:{line}" + " (backward)" * node.backward
+
+
+def _code(node: Node) -> str:
+    return linecache.getline(*node.source).strip() if node.source else ""

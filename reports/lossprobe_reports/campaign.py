@@ -1,0 +1,38 @@
+"""What a campaign's store holds besides its results."""
+
+from dataclasses import dataclass
+
+from lossprobe_reports.model import Finding, Result
+
+
+@dataclass
+class Coverage:
+    title: str
+    verdict: str | None
+    points: int
+    swept: int
+    sweepable: int
+
+
+@dataclass
+class Sighting:
+    number: int
+    status: str
+    """present; or, after the code has changed, to retest, still present or fixed."""
+    first_seen: float
+    finding: Finding
+    result: Result
+
+
+@dataclass
+class Overview:
+    streams: list[Coverage]
+    sightings: list[Sighting]
+    progress: list[tuple[float, float, int]]
+    """The clock time, then running totals of working seconds and of points."""
+
+    @property
+    def points_a_second(self) -> float:
+        recent = [(0.0, 0.0, 0), *self.progress][-6:]
+        seconds, points = (recent[-1][at] - recent[0][at] for at in (1, 2))
+        return points / seconds if seconds else 0.0

@@ -1,0 +1,59 @@
+"""One row for each finding, and one for each result that has none."""
+
+import csv
+import io
+
+from lossprobe_reports import numbers, wording
+from lossprobe_reports.model import Finding, Result, Run
+
+_COLUMNS = (
+    "candidate function quantity dtype verdict coverage points max_ulp ns_per_element "
+    "kind label_class count lowest highest witness got exact cause replay"
+)
+
+
+def _text(value: str) -> str:
+    """With a leading apostrophe where a spreadsheet would otherwise run it as a formula."""
+    value = wording.printable(value)
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def _finding(result: Result, finding: Finding) -> list[object]:
+    return [
+        _text(finding.kind),
+        _text(finding.label_class),
+        finding.count,
+        *(numbers.from_hex(end, result.dtype) for end in finding.range),
+        wording.inputs_text(finding.witness, result),
+        numbers.from_hex(finding.witness.got, result.dtype),
+        numbers.exact_text(finding.witness.exact, 15),
+        _text(
+            "; ".join(
+                filter(None, [finding.witness.detail, *wording.diagnosis_text(finding.diagnosis)])
+            )
+        ),
+        _text(finding.replay),
+    ]
+
+
+def render(run: Run) -> str:
+    output = io.StringIO()
+    writer = csv.writer(output)
+    writer.writerow(_COLUMNS.split())
+    for each in run.results:
+        names = map(_text, (each.candidate, wording.function_text(each), each.quantity, each.dtype))
+        lead = [*names, each.verdict, each.coverage, each.points, each.max_ulp, each.ns_per_element]
+        writer.writerows(
+            [*lead, *row] for row in [_finding(each, one) for one in each.findings] or [[""] * 10]
+        )
+    for verdict, omissions in (("skipped", run.skipped), ("error", run.errors)):
+        for one in omissions:
+            lead = [
+                _text(one.candidate),
+                "",
+                _text(one.quantity or ""),
+                _text(one.dtype or ""),
+                verdict,
+            ]
+            writer.writerow([*lead, *[""] * 12, _text(one.reason), ""])
+    return output.getvalue()

@@ -1,0 +1,82 @@
+"""One self-contained page, with no script and no request. `serve` uses the same templates."""
+
+import datetime
+import functools
+from collections import defaultdict
+
+import jinja2
+from markupsafe import Markup
+
+from lossprobe_reports import numbers, plots, tables, wording
+from lossprobe_reports.campaign import Overview, Sighting
+from lossprobe_reports.model import VERDICTS, Result, Run, worst_first
+
+
+def _as_text(value: object) -> object:
+    """Before escaping: control and direction characters are spelled out, and lines are kept."""
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return value
+    return "\n".join(map(wording.printable, value.split("\n")))
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("lossprobe_reports"),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        numbers=numbers, plots=plots, tables=tables, wording=wording, clock=_clock
+    )
+    return environment
+
+
+def _clock(seconds: float) -> str:
+    return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def render(run: Run) -> str:
+    alike: dict[object, list[Result]] = defaultdict(list)
+    for result in run.results:
+        alike[wording.function_text(result), result.dtype, result.quantity].append(result)
+    verdicts = [each.verdict for each in run.results]
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            run=run,
+            results=worst_first(run.results),
+            counts={each: verdicts.count(each) for each in reversed(VERDICTS) if each in verdicts},
+            several_functions=len({each.function for each in run.results}) > 1,
+            scatters=list(filter(None, map(plots.accuracy_against_speed, alike.values()))),
+            fixes={
+                each.fix: f"{wording.function_text(each)}, for {each.library}"
+                for each in run.results
+                if each.fix
+            },
+            seeds=sorted({each.seed for each in run.results}),
+        )
+    )
+
+
+def render_plot(plot: plots.Plot) -> str:
+    """A standalone SVG file."""
+    return _templates().get_template("plot.svg").render(plot=plot)
+
+
+def render_dashboard(overview: Overview) -> str:
+    sightings = sorted(
+        overview.sightings,
+        key=lambda each: (each.status == "fixed", -VERDICTS.index(each.finding.verdict)),
+    )
+    return (
+        _templates().get_template("dashboard.html").render(overview=overview, sightings=sightings)
+    )
+
+
+def render_sighting(sighting: Sighting) -> str:
+    return _templates().get_template("sighting.html").render(sighting=sighting)

@@ -1,0 +1,93 @@
+"""Findings as a pytest file that needs NumPy and the candidate's own library, and no lossprobe."""
+
+import math
+import re
+import textwrap
+
+from lossprobe_reports import numbers, wording
+from lossprobe_reports.model import Finding, Result, Run, Witness
+
+_HEADER = '''"""Regression tests written by lossprobe. Each fails until its fault is fixed.
+
+Run pytest from the folder in which lossprobe ran. Exact values come from mpmath.
+"""
+
+import faulthandler
+import math
+from fractions import Fraction
+
+import numpy as np
+
+
+def arrays(dtype, values, shape, stride=1):
+    if dtype == "bfloat16":
+        from ml_dtypes import bfloat16 as dtype
+    for each in values:
+        spaced = np.full((shape[0] * stride, *shape[1:]), 0.375, dtype)[::stride]
+        spaced[:] = np.resize([float.fromhex(text) for text in each], shape)
+        yield spaced
+'''
+_HANG_SECONDS = 60
+
+
+def render(run: Run) -> str:
+    parts = [_HEADER]
+    for number, result in enumerate(run.results):
+        if result.findings and result.recipe:
+            parts.append(f"def call_{number}(x, z):\n{textwrap.indent(result.recipe, '    ')}\n")
+            parts += [
+                _test(result, number, finding, at) for at, finding in enumerate(result.findings)
+            ]
+    return "\n\n".join(parts)
+
+
+def _output(result: Result, number: int, witness: Witness, layout: tuple[int, int, int]) -> str:
+    inputs = [[each] if isinstance(each, str) else each for each in witness.inputs]
+    length, position, stride = layout
+    shape: tuple[int, ...] = (witness.batch or length,)
+    if isinstance(witness.inputs[0], list) and witness.batch is None:
+        shape, position = (1, len(inputs[0])), witness.element or 0
+    values = [*inputs, ["0"]][:2]
+    return f"float(call_{number}(*arrays({result.dtype!r}, {values!r}, {shape!r}, {stride:d})).flat[{position:d}])"
+
+
+def _test(result: Result, number: int, finding: Finding, at: int) -> str:
+    witness = finding.witness
+    name = re.sub(r"\W", "_", f"{result.dtype}_{result.quantity}_{finding.kind}", flags=re.ASCII)
+    lines = [
+        repr(f"{result.candidate} {wording.evidence(finding, result)}"),
+        f"got = {_output(result, number, witness, witness.layout)}",
+        *_assertions(result, number, finding),
+    ]
+    if finding.kind == "hang":
+        lines[1:2] = [
+            f"faulthandler.dump_traceback_later({_HANG_SECONDS}, exit=True)",
+            lines[1],
+            "faulthandler.cancel_dump_traceback_later()",
+        ]
+    return f"def test_{number}_{at}_{name}():\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _assertions(result: Result, number: int, finding: Finding) -> list[str]:
+    witness = finding.witness
+    if finding.kind == "layout-dependent":
+        others = (_output(result, number, witness, (length, 0, 1)) for length in (1, 4099))
+        return [f"assert got == {each}" for each in others]
+    if finding.kind == "non-monotonic":
+        below = numbers.float_below(float.fromhex(str(witness.inputs[0])), result.dtype)
+        earlier = Witness([below.hex()], "", "", 0)
+        return [f"assert got >= {_output(result, number, earlier, witness.layout)}"]
+    exact = float(witness.exact)
+    if math.isnan(exact):
+        return ["assert math.isnan(got)"]
+    if abs(exact) > numbers.largest(result.dtype):
+        return [f"assert got == {'-' * (exact < 0)}math.inf"]
+    low, high = map(float.fromhex, result.value_range)
+    truth = f"Fraction({witness.exact!r})" if exact else "0"
+    return [
+        f"assert math.isfinite(got) and float({str(low)!r}) <= got <= float({str(high)!r})",
+        *["assert got != 0"]
+        * (finding.kind == "flush-to-zero" and float.fromhex(witness.got) == 0),
+        f"ulp = Fraction(float.fromhex({witness.ulp_size!r}))",
+        f"assert abs(Fraction(got) - {truth}) <= Fraction({result.budget!r}) * ulp",
+    ]

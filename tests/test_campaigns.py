@@ -1,0 +1,178 @@
+import contextlib
+import random
+import resource
+import shutil
+import sqlite3
+import subprocess
+import time
+
+import pytest
+
+import lossprobe
+from helpers import TESTS, accuracy, cli, command, wait_for
+from lossprobe.campaigns.serving import create_app
+from lossprobe.campaigns.state import State
+from lossprobe.campaigns.store import Reader, StoreError
+
+
+def progress(store):
+    with contextlib.suppress(StoreError):
+        return sum(each.points for each in Reader(store).overview().streams)
+    return 0
+
+
+@contextlib.contextmanager
+def campaign(*arguments):
+    with subprocess.Popen(command("fuzz", *arguments), stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_killed_and_resumed_it_equals_an_uninterrupted_check(tmp_path):
+    arguments = [
+        "naive",
+        "--dtype=float32",
+        "--labels=0,1",
+        "--logits=0.001:1000",
+        "--exhaustive",
+        "--store",
+        tmp_path,
+    ]
+    rng = random.Random(0)
+    for _ in range(4):
+        before = progress(tmp_path)
+        with campaign(*arguments) as process:
+            wait_for(lambda: progress(tmp_path) > before or process.poll() is not None)  # noqa: B023
+            time.sleep(rng.uniform(0, 0.2))
+        assert progress(tmp_path) >= before
+    assert cli("fuzz", *arguments).returncode == 1
+    checked = lossprobe.check(
+        "naive", dtype="float32", labels="0,1", logits="0.001:1000", exhaustive=True
+    )
+    assert accuracy(Reader(tmp_path).run().results) == accuracy(checked.results)
+    assert checked.results[0].coverage == "exhaustive"
+
+
+RARE = """
+import numpy as np
+from plain import good
+def first(x, z): return np.where(x == np.float32(3.1234567), {first}, good(x, z))
+def second(x, z): return np.where(x > {second}, np.inf, first(x, z))
+"""
+
+
+def test_a_sweep_finds_what_search_missed_and_a_change_of_code_starts_over(tmp_path):
+    shutil.copy(TESTS / "losses" / "plain.py", tmp_path)
+
+    def fuzz(name, logits, duration="5m"):
+        done = cli(
+            "fuzz",
+            f"mine.py:{name}",
+            "--dtype=float32",
+            "--labels=1",
+            f"--logits={logits}",
+            "--store=s",
+            f"--for={duration}",
+            cwd=tmp_path,
+        )
+        overview = Reader(tmp_path / "s").overview()
+        return done.returncode, {
+            each.finding.kind: each.status
+            for each in overview.sightings
+            if name in each.result.candidate
+        }
+
+    (tmp_path / "mine.py").write_text(RARE.format(first="np.nan", second=6))
+    assert fuzz("first", "1:8") == (1, {"nan": "present"})
+    assert Reader(tmp_path / "s").run().results[0].coverage == "exhaustive"
+    # With no time for a sweep, only the other candidate's witness can find this one float.
+    assert fuzz("second", "1:1e30", "0.1s") == (1, {"nan": "present", "overflow": "present"})
+
+    (tmp_path / "mine.py").write_text(RARE.format(first="np.nan", second="np.inf"))
+    assert fuzz("second", "1:1e30", "0.1s") == (1, {"nan": "still present", "overflow": "fixed"})
+    with (tmp_path / "plain.py").open("a") as helper:
+        helper.write("\nEDITED = True\n")
+    assert fuzz("first", "1:8", "0.1s") == (1, {"nan": "still present"})
+    assert {each.coverage for each in Reader(tmp_path / "s").run().results} == {"search"}
+
+
+def test_all_16_bit_pairs_make_a_proof(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from lossprobe.fixes.forms import bce_logits as good\n"
+        "def loss(x, z): return good(x, z) * (1 + ((x == 3) & (z == 0.404296875))).astype(x.dtype)\n"
+    )
+    flags = ["mine.py:loss", "--dtype=bfloat16", "--logits=3:3"]
+    assert cli("check", *flags, cwd=tmp_path).returncode == 0
+    assert cli("fuzz", *flags, "--store=s", cwd=tmp_path).returncode == 1
+    (result,) = Reader(tmp_path / "s").run().results
+    assert (result.coverage, result.points, result.findings[0].count) == ("exhaustive", 16257, 1)
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Written by the release that introduced schema 1."""
+    shutil.copytree(TESTS / "formats" / "store-1", tmp_path / "store")
+    return tmp_path / "store"
+
+
+def test_a_store_of_schema_1_still_opens_whole(store):
+    assert [each.verdict for each in Reader(store).run().results] == ["broken"]
+    assert "nan" in {each.finding.kind for each in Reader(store).overview().sightings}
+    with contextlib.closing(sqlite3.connect(store / "campaign.sqlite")) as database:
+        blob, points = database.execute("SELECT state, points FROM streams").fetchone()
+    assert sum(entry.points for _, entry in State.from_bytes(blob).searched.entries) == points
+
+
+def test_a_second_writer_is_refused_while_a_report_is_not(tmp_path):
+    with campaign("stable", "--dtype=float64", "--workers=1", "--store", tmp_path):
+        wait_for(lambda: progress(tmp_path) and Reader(tmp_path).run().results)
+        second = cli("fuzz", "naive", "--store", tmp_path)
+        assert (second.returncode, "another campaign" in second.stderr) == (2, True)
+        assert "accurate" in cli("report", tmp_path).stdout
+
+
+def newer(path):
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 2")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (newer, "has schema 2"),
+        (lambda path: path.write_bytes(b"not a database" * 100), "is damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:9000]), "is damaged"),
+    ],
+)
+def test_a_store_that_cannot_be_read_is_left_as_it_is(spoil, message, store):
+    spoil(store / "campaign.sqlite")
+    before = (store / "campaign.sqlite").read_bytes()
+    for arguments in (("fuzz", "naive", "--store", store), ("report", store)):
+        done = cli(*arguments)
+        assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert (store / "campaign.sqlite").read_bytes() == before
+
+
+def test_a_full_disk_stops_the_campaign_and_loses_nothing(store):
+    before = Reader(store).run().results
+    done = subprocess.run(
+        command("fuzz", "tf-step1", "--dtype=float32", "--store", store),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (70_000, 70_000)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (done.returncode, "cannot use the store" in done.stderr) == (2, True), done.stderr
+    assert Reader(store).run().results[:1] == before
+
+
+def test_the_dashboard_is_read_only_and_answers_only_to_its_own_name(store):
+    client = create_app(store, "127.0.0.1").test_client()
+    assert client.get("/result.json").json["results"][0]["candidate"] == "naive"
+    assert [
+        client.get(each).status_code for each in ("/", "/report", "/findings/1", "/findings/999")
+    ] == [200, 200, 200, 404]
+    assert client.post("/").status_code == 405
+    assert client.get("/", headers={"Host": "rebound.example"}).status_code == 400

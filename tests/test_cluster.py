@@ -1,0 +1,98 @@
+"""A real Dask scheduler and worker processes, all on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+from distributed import Client
+
+import lossprobe
+from helpers import accuracy, cli, loss, wait_for
+
+
+@contextlib.contextmanager
+def dask(folder, *arguments, env=None):
+    common = [
+        "--host=127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+        f"--scheduler-file={folder}/scheduler.json",
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "dask", *arguments, *common],
+        cwd=folder,
+        env={**os.environ, **(env or {})},
+        stderr=subprocess.DEVNULL,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def worker(folder, env=None):
+    return dask(folder, "worker", "--nthreads=1", "--no-nanny", env=env)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with dask(tmp_path, "scheduler", "--port=0"), worker(tmp_path) as first, worker(tmp_path):
+        wait_for(
+            lambda: (
+                (tmp_path / "scheduler.json").is_file()
+                and (tmp_path / "scheduler.json").read_text()
+            )
+        )
+        address = json.loads((tmp_path / "scheduler.json").read_text())["address"]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            yield address, client, first
+
+
+def test_results_equal_the_local_runs_with_a_worker_killed_midway(cluster):
+    address, client, first = cluster
+    options = {"dtype": "float32", "labels": 1, "logits": "1e-20:1e20", "exhaustive": True}
+
+    def kill_once_it_sweeps():
+        wait_for(
+            lambda: client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 14
+        )
+        first.kill()
+
+    killer = threading.Thread(target=kill_once_it_sweeps)
+    killer.start()
+    remote = lossprobe.check(
+        loss("styles.py:gradient_alone"), returns="grad", scheduler=address, **options
+    )
+    assert first.poll() is not None
+    killer.join()
+    local = lossprobe.check(loss("styles.py:gradient_alone"), returns="grad", **options)
+    assert accuracy(remote.results) == accuracy(local.results)
+
+
+def test_files_are_shipped_a_crash_is_contained_and_unlike_workers_are_refused(cluster, tmp_path):
+    address, client, _ = cluster
+    workers = client.nthreads()
+    (tmp_path / "project").mkdir()
+    for name in ("unruly.py", "plain.py"):  # by a relative path, which means nothing to a worker
+        shutil.copy(loss(name), tmp_path / "project")
+    flags = ["--dtype=float32", "--labels=1", "--points=20000", "--scheduler", address]
+    done = cli(
+        "fuzz", "unruly.py:vanishes", *flags, "--store=s", "--for=1s", cwd=tmp_path / "project"
+    )
+    assert (done.returncode, "crash: ends the process" in done.stdout) == (1, True), done.stderr
+    assert client.nthreads() == workers
+
+    (tmp_path / "other" / "numpy-0.1.dist-info").mkdir(parents=True)
+    (tmp_path / "other" / "numpy-0.1.dist-info" / "METADATA").write_text(
+        "Name: numpy\nVersion: 99.0\n"
+    )
+    with worker(tmp_path, {"PYTHONPATH": str(tmp_path / "other")}):
+        client.wait_for_workers(3, timeout=60)
+        done = cli("check", "stable", *flags)
+    assert (done.returncode, "workers differ in numpy" in done.stderr) == (2, True), done.stderr

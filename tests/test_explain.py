@@ -1,0 +1,147 @@
+import shutil
+
+import pytest
+
+import lossprobe
+from helpers import (
+    FIXED,
+    TESTS,
+    assert_blames,
+    assert_pasted_fix_passes,
+    cli,
+    explain_fault,
+    loss,
+    run_without_lossprobe,
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause", "code", "operation"),
+    [
+        ("naive", {}, "overflow", "s = 1 / (1 + exp(-x))", "exp"),
+        ("naive", {"at": "17,1"}, "absorption", "s = 1 / (1 + exp(-x))", "add"),
+        ("tf-step1", {"at": "104,1"}, "underflow", "exp(-x) / (1 + exp(-x))", "exp"),
+        ("tf-step2", {}, "overflow", "-log(exp(-x))", "exp"),
+        ("tf-step3", {}, "overflow", "(x + log(1 + exp(-x)))", "exp"),
+        ("tf-step4", {"at": "20,1"}, "absorption", "(1 - z) * x + log(1 + exp(-x))", "add"),
+        ("tf-step5", {}, "overflow", "x - x * z", "exp"),
+        ("tf-formula", {}, "cancellation", "np.maximum(x, 0) - x * z", "subtract"),
+        ("likelihood", {"at": "17,0"}, "absorption", "s = 1 / (1 + exp(-x))", "add"),
+        ("clipped", {"at": "-30,1"}, "clamp", "1e-7", "maximum"),
+        ("logaddexp", {"at": "20,1"}, "cancellation", "np.logaddexp(0, x) - x * z", "subtract"),
+        ("likelihood-product", {"at": "0,1", "batch": 200}, "underflow", "np.prod", "product"),
+        ("naive", {"function": "sigmoid"}, "overflow", "np.exp(x) /", "exp"),
+        ("naive", {"function": "softplus"}, "overflow", "np.log(1 + np.exp(x))", "exp"),
+        ("naive", {"function": "log-sigmoid"}, "overflow", "np.exp(-x)", "exp"),
+        ("naive", {"function": "bce-probs"}, "0*inf", "-z * np.log(p)", "multiply"),
+        ("naive", {"function": "focal"}, "overflow", "p = 1 / (1 + np.exp(-x))", "exp"),
+        ("naive", {"function": "softmax-ce", "at": "100 0,1 0"}, "overflow", "np.exp(x)", "exp"),
+        (
+            "naive",
+            {"function": "cross-entropy", "at": "1 0,1 0"},
+            "0*inf",
+            "t * np.log(y)",
+            "multiply",
+        ),
+    ],
+    ids=str,
+)
+def test_each_faulty_built_in(name, options, cause, code, operation):
+    effort = {} if "at" in options else {"points": 20_000}
+    explanation = lossprobe.explain(name, dtype="float32", **options, **effort)
+    assert_blames(explanation, cause, code)
+    assert explanation.diagnosis.causes[0].operation == operation
+    assert "batch" in options or explanation.after.verdict == "accurate"
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "code"),
+    [
+        ("bce_linear_plus_softplus", "absorption", "np.maximum(x, 0) + np.log1p"),
+        ("bce_two_softplus_terms", "0*inf", "labels * _softplus(-logits)"),
+        ("bce_log_of_sigmoid", "overflow", "np.exp(-z)"),
+        ("bce_clipped_sigmoid", "clamp", "np.clip"),
+        ("bce_grad_single_fraction", "overflow", "odds_against = np.exp(-logits)"),
+        ("bce_prob_added_epsilon", "epsilon", "1e-12"),
+        ("bce_prob_mean_running_total", "absorption", "np.cumsum"),
+        ("log_sigmoid_normal_outputs_only", "clamp", "np.where"),
+        ("softmax_ce_shifted_log_sum", "absorption", "np.exp(z).sum(-1)"),
+    ],
+)
+def test_each_reported_fault(name, cause, code):
+    assert_blames(explain_fault(name), cause, code)
+
+
+def test_an_overflow_in_a_discarded_branch_is_not_blamed():
+    explanation = lossprobe.explain(loss("plain.py:two_branches"), dtype="float32", at=100)
+    assert_blames(explanation, "absorption", "kept = ")
+
+
+def test_an_opaque_candidate_gets_a_symptom_and_no_cause():
+    explanation = lossprobe.explain(loss("styles.py:clipped_scalar"), at="-30,1")
+    assert explanation.diagnosis.causes == []
+    assert (
+        explanation.diagnosis.symptom == "constant at 16.12 beyond x = -16.1: clipped at about 1e-7"
+    )
+
+
+def test_a_different_formula_gets_no_invented_cause():
+    diagnosis = lossprobe.explain(loss("plain.py:in_bits"), dtype="float32", at="1,1").diagnosis
+    assert diagnosis.causes == []
+    assert "even in exact arithmetic" in diagnosis.untraced
+
+
+def test_the_command_prints_a_fix_that_passes_when_pasted(tmp_path):
+    done = cli("explain", loss("styles.py:textbook_scalar"), "--points=3000")
+    assert done.returncode == 0
+    assert "styles.py:" in done.stdout  # where it raised
+    (tmp_path / "fix.py").write_text(done.stdout.split("```")[1].removeprefix("python"))
+    checked = cli("check", "fix.py:bce_logits", "--strict", cwd=tmp_path)
+    assert checked.returncode == 0
+    assert "bce_logits(labels, x)" in checked.stdout  # in the user's own order
+
+
+@pytest.mark.parametrize(("name", "params"), FIXED, ids=str)
+def test_each_numpy_fix_passes_when_pasted(name, params, tmp_path):
+    assert_pasted_fix_passes(name, params, "numpy", tmp_path, points=20_000)
+
+
+def test_regression_tests_need_no_lossprobe_and_pass_once_the_loss_is_fixed(tmp_path):
+    shutil.copy(TESTS / "losses" / "plain.py", tmp_path)
+    (tmp_path / "mine.py").write_text(
+        "import numpy as np\n"
+        "def loss(y_true, y_pred):\n"
+        "    return -y_true * np.log(1 / (1 + np.exp(-y_pred))) - (1 - y_true) * np.log(1 / (1 + np.exp(y_pred)))\n"
+    )
+    done = cli(
+        "check",
+        "mine.py:loss",
+        "--dtype=bfloat16,float64",
+        "--points=20000",
+        "--out=test_mine.py",
+        cwd=tmp_path,
+    )
+    assert done.returncode == 1
+    count = (tmp_path / "test_mine.py").read_text().count("def test_")
+    assert count > 10
+    assert f"\n{count} failed" in run_without_lossprobe("test_mine.py", tmp_path)
+    (tmp_path / "mine.py").write_text(
+        "from plain import good\ndef loss(y_true, y_pred): return good(y_pred, y_true)"
+    )
+    assert f"\n{count} passed" in run_without_lossprobe("test_mine.py", tmp_path)
+
+
+def test_regression_tests_fail_by_assertion_in_each_convention(tmp_path):
+    specs = [
+        "styles.py:course_cost",
+        "styles.py:CrossEntropy",
+        "styles.py:xgboost_objective",
+        "styles.py:softmax_with_indices",
+        "plain.py:ignores_strides",
+        "plain.py:nansum",
+    ]
+    report = lossprobe.compare(*map(loss, specs), "tf-step5", dtype="float32", points=4000)
+    report.write(tmp_path / "test_all.py")
+    output = run_without_lossprobe(tmp_path / "test_all.py", None)
+    assert f"\n{sum(len(each.findings) for each in report.results)} failed" in output
+    assert "Error" not in output.replace("AssertionError", "")
