@@ -1,57 +1,11 @@
-"""A real Dask scheduler and worker processes, all on loopback."""
+"""Runs on Dask give what local runs give."""
 
-import contextlib
-import json
-import os
 import shutil
-import subprocess
-import sys
 import threading
 
-import pytest
-from distributed import Client
-
 import lossprobe
+from clusters import worker
 from helpers import accuracy, cli, loss, wait_for
-
-
-@contextlib.contextmanager
-def dask(folder, *arguments, env=None):
-    common = [
-        "--host=127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address=127.0.0.1:0",
-        f"--scheduler-file={folder}/scheduler.json",
-    ]
-    with subprocess.Popen(
-        [sys.executable, "-m", "dask", *arguments, *common],
-        cwd=folder,
-        env={**os.environ, **(env or {})},
-        stderr=subprocess.DEVNULL,
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def worker(folder, env=None):
-    return dask(folder, "worker", "--nthreads=1", "--no-nanny", env=env)
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    with dask(tmp_path, "scheduler", "--port=0"), worker(tmp_path) as first, worker(tmp_path):
-        wait_for(
-            lambda: (
-                (tmp_path / "scheduler.json").is_file()
-                and (tmp_path / "scheduler.json").read_text()
-            )
-        )
-        address = json.loads((tmp_path / "scheduler.json").read_text())["address"]
-        with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
-            yield address, client, first
 
 
 def test_results_equal_the_local_runs_with_a_worker_killed_midway(cluster):

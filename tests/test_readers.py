@@ -111,7 +111,7 @@ def test_results(data):
 
 def test_a_stored_baseline_of_version_1_still_opens_whole(tmp_path):
     baseline = Baseline(TESTS / "formats" / "baseline-1.json")
-    assert witnesses.read("17,1") in baseline.witnesses_of("naive")[0][2]
+    assert witnesses.read("8,1") in baseline.witnesses_of("naive")[0][2]
     original, baseline.path = baseline.path, tmp_path / "again.json"
     baseline.write()
     assert baseline.path.read_text() == original.read_text()

@@ -27,6 +27,9 @@ VERDICT_OF_KIND: dict[str, Verdict] = {
 }
 """Worst first. The kinds that leave a result accurate are notes."""
 
+NOT_ALONE = "seen among other inputs; it did not recur alone"
+"""Ends the detail of a witness that cannot be replayed by itself."""
+
 
 @dataclass
 class Witness:

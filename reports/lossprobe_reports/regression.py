@@ -5,7 +5,7 @@ import re
 import textwrap
 
 from lossprobe_reports import numbers, wording
-from lossprobe_reports.model import Finding, Result, Run, Witness
+from lossprobe_reports.model import NOT_ALONE, Finding, Result, Run, Witness
 
 _HEADER = '''"""Regression tests written by lossprobe. Each fails until its fault is fixed.
 
@@ -14,6 +14,7 @@ Run pytest from the folder in which lossprobe ran. Exact values come from mpmath
 
 import faulthandler
 import math
+import unittest
 from fractions import Fraction
 
 import numpy as np
@@ -59,7 +60,9 @@ def _test(result: Result, number: int, finding: Finding, at: int) -> str:
         f"got = {_output(result, number, witness, witness.layout)}",
         *_assertions(result, number, finding),
     ]
-    if finding.kind == "hang":
+    if witness.detail.endswith(NOT_ALONE):  # it would pass, and prove nothing
+        lines[1:] = [f"raise unittest.SkipTest({NOT_ALONE!r})"]
+    elif finding.kind == "hang":
         lines[1:2] = [
             f"faulthandler.dump_traceback_later({_HANG_SECONDS}, exit=True)",
             lines[1],

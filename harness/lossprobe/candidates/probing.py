@@ -132,13 +132,19 @@ class Probe:
         if self.candidate.hints.library is not None:
             yield self.candidate.hints.library
             return
-        if self.candidate.hints.device == "cpu":
-            yield "numpy"
+        if self.candidate.hints.device != "cpu":
+            imported = [library for library in ("torch", "jax") if library in sys.modules]
+            if not imported:
+                raise LossprobeError(
+                    "--device is for torch and JAX candidates; if it is one, pass --library"
+                )
+            yield from imported
+            return
+        yield "numpy"
         if self._redirect is not None:  # it took NumPy arrays, and returned its own library's
             yield self._redirect
             return
-        if self.candidate.hints.device == "cpu":
-            yield "math"
+        yield "math"
         yield from [library for library in FRAMEWORKS if library in sys.modules]
         # Code such as `x.relu()` names no library, and only torch has such methods.
         wants_methods = any("ndarray' object has no attr" in str(each) for each in self._failures)

@@ -100,23 +100,29 @@ def _add(
     """The orderings are those of `Entry.merged`."""
     for at in range(len(xs)):
         x, z, error, kind = xs[at], zs[at], errors[at], kinds[at] % DOUBTFUL
-        label, cell = label_class(z), cell_of(x)
+        kind, label, cell = np.uint64(kind), np.uint64(label_class(z)), np.uint64(cell_of(x))
+        # Unsigned indices spare Numba the wrap-around of negative ones.
         first = counts[label, kind, cell] == _UNSEEN
         counts[label, kind, cell] += weights[at] + first
         if fair and kind <= _LAST_SCORED and np.isfinite(gots[at]) and np.isfinite(x):
             bin = (np.float64(error).view(np.int64) >> BIN_SHIFT) - FIRST_BIN
             histogram[label, min(max(bin, 0), BINS - 1)] += weights[at]
         for role in range(3):
-            old_x, old_z = points[label, kind, cell, role, _X], points[label, kind, cell, role, _Z]
             if role == _LOWEST:
-                replaces = x < old_x or (x == old_x and z < old_z)
+                old = points[label, kind, cell, role, _X]
+                ahead, tied = x < old, x == old and z < points[label, kind, cell, role, _Z]
             elif role == _HIGHEST:
-                replaces = x > old_x or (x == old_x and z > old_z)
+                old = points[label, kind, cell, role, _X]
+                ahead, tied = x > old, x == old and z > points[label, kind, cell, role, _Z]
             else:
-                old_error = points[label, kind, cell, role, _ERROR]
-                nearer = abs(x) < abs(old_x) or (x == old_x and z < old_z)
-                replaces = error > old_error or (error == old_error and nearer)
-            if first or replaces:
+                old = points[label, kind, cell, role, _ERROR]
+                ahead, tied = error > old, False
+                if error == old:
+                    old = points[label, kind, cell, role, _X]
+                    tied = abs(x) < abs(old) or (
+                        x == old and z < points[label, kind, cell, role, _Z]
+                    )
+            if first or ahead or tied:
                 points[label, kind, cell, role, _X] = x
                 points[label, kind, cell, role, _Z] = z
                 points[label, kind, cell, role, _GOT] = gots[at]

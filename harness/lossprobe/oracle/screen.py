@@ -38,10 +38,14 @@ class Screen:
             rulings = [judge(self._target, *point) for point in points]
             kinds = np.array([each.kind for each in rulings], np.uint8)
             return np.array([each.error for each in rulings]), kinds
+        return self.review(x, z, got, *self.unreviewed(x, z, got))
+
+    def unreviewed(self, x: Floats, z: Floats, got: Floats) -> Scores:
+        """The compiled oracle's own word: for steering a search, never for a tally."""
         inputs = [_whole_vectors(each) for each in (x, z, got)]
         errors, kinds = np.empty(len(inputs[0])), np.empty(len(inputs[0]), np.uint8)
         kernels.elementwise_kernel(self._target)(self._settings, *inputs, errors, kinds)
-        return self.review(x, z, got, errors[: len(x)], kinds[: len(x)])
+        return errors[: len(x)], kinds[: len(x)]
 
     def review(self, x: Array, z: Array, got: Array, errors: Floats, kinds: Array) -> Scores:
         def rule(at: int) -> tuple[object, Ruling]:
@@ -79,6 +83,7 @@ class Screen:
         if not len(kinds):
             return errors, kinds
         checks = -(-self._self_checks // (2 * cost))  # half of those left, so later blocks get some
+        checks = min(checks, len(kinds))
         self._self_checks -= checks
         doubtful = np.flatnonzero(kinds >= DOUBTFUL)
         # Points with no error to go by come first. A small error can only move the maximum.

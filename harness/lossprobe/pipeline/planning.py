@@ -25,6 +25,7 @@ DEFAULT_POINTS = 1 << 20
 _SOFT_LABELS_SWEPT = {16: 14, 32: 4, 64: 4}
 _MOST_MPMATH_POINTS = 1 << 26  # about a day on one core
 _REPLAY_SPAN = 1 << 21
+_ROW_SPAN = 1 << 18
 _EDGE_SHARE = 32  # one part in
 
 
@@ -219,7 +220,7 @@ def _rows(
     def tasks() -> Iterator[Any]:
         for soft in kinds:
             for count, points in portions:
-                pieces = -(-points // search.SPAN)
+                pieces = -(-points // _ROW_SPAN)
                 for piece in range(pieces):
                     yield RowSearch(
                         subject, soft, count, points // pieces, (settings.seed, soft, count, piece)

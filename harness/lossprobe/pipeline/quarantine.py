@@ -16,11 +16,11 @@ from lossprobe.scoring.floats import snap, step
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Entry, Place, Point, Tally
 from lossprobe.tasks.autopsy import Recall, Walk
-from lossprobe.tasks.confirming import NOT_ALONE
 from lossprobe.tasks.inputs import hard_points
 from lossprobe.tasks.subject import Subject
 from lossprobe.workers.pool import Pool
 from lossprobe.workers.process import Death
+from lossprobe_reports.model import NOT_ALONE
 
 # The whole timeout has run out once already; one element that takes this long is its cause.
 _SECONDS_A_POINT = 0.5

@@ -7,10 +7,9 @@ from lossprobe.candidates.convention import Hints
 from lossprobe.options import CALLING, Settings
 from lossprobe.scoring.floats import step
 from lossprobe.scoring.kinds import FAILURES, Kind
-from lossprobe.tasks.confirming import NOT_ALONE
 from lossprobe.tasks.subject import Subject
 from lossprobe_reports import numbers
-from lossprobe_reports.model import Witness
+from lossprobe_reports.model import NOT_ALONE, Witness
 
 Flag = tuple[str, str | None]
 

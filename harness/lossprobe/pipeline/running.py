@@ -1,5 +1,6 @@
 """A whole run: each job in turn on one pool, with a progress bar on a terminal."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from lossprobe.workers.pool import Pool
 from lossprobe_reports.model import Omission, Run
 from lossprobe_reports.wording import printable
 
+_BRIEF = 1 << 16  # points that take less time than a second worker takes to start
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
@@ -29,7 +31,14 @@ def open_pool(jobs: Sequence[Job]) -> Pool:
     if scheduler:
         return connect(scheduler, jobs)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Pool(max(job.settings.workers or cores or 1 for job in jobs))
+
+    def wanted(settings: Settings) -> int:
+        brief = settings.at or (
+            (settings.points or math.inf) <= _BRIEF and ":" not in (settings.function or "")
+        )
+        return settings.workers or (1 if brief else cores or 1)
+
+    return Pool(max(wanted(job.settings) for job in jobs))
 
 
 def progress_bar(total: float) -> "tqdm[Any]":

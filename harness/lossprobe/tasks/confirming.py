@@ -15,12 +15,11 @@ from lossprobe.scoring.tally import Layout, Point
 from lossprobe.tasks.bench import Bench
 from lossprobe.tasks.subject import Subject
 from lossprobe_references.precision import context
+from lossprobe_reports.model import NOT_ALONE
 from lossprobe_reports.numbers import shortest
 
 # Kinds that come from how the call went, or from two calls, and not from one output's error.
 _OBSERVED = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, Kind.LAYOUT_DEPENDENT, Kind.NON_MONOTONIC)
-
-NOT_ALONE = "seen among other inputs; it did not recur alone"
 
 
 class Confirmed(NamedTuple):
@@ -130,7 +129,10 @@ class ConfirmRegion:
             return point._replace(error=ruling.error) if same else None
 
         length, position, stride = worst.layout
-        layouts = (Layout(), worst.layout, Layout(length, (position + 1) % length, stride))
+        layouts = (
+            Layout(),
+            *(Layout(length, (position + shift) % length, stride) for shift in (0, 1, -1)),
+        )
         start = next(filter(rerun, (worst._replace(layout=each) for each in layouts)), None)
         if start is None:
             return worst._replace(detail=NOT_ALONE)

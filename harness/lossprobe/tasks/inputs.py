@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -64,18 +65,29 @@ def _strata(format: Format, domain: Interval) -> tuple[Integers, Floats, Floats]
     return edges[:-1], np.diff(edges).astype(float), np.cumsum(weights) / weights.sum()
 
 
-def stratified(rng: np.random.Generator, count: int, format: Format, domain: Interval) -> Integers:
-    """The ordinals of `count` finite points in ascending order, evenly spaced within each binade."""
+def grids(
+    rng: np.random.Generator, count: int, layers: int, format: Format, domain: Interval
+) -> Iterator[Integers]:
+    """Layers of `count` finite points each, as ascending ordinals.
+
+    Together the layers are evenly spaced within each binade, and each spans the whole domain.
+    """
     firsts, widths, shares = _strata(format, domain)
     ends = np.minimum((shares * count + rng.random()).astype(np.int64), count)
     ends[-1] = count
     counts = np.diff(ends, prepend=0)
-    phases = rng.random(len(counts)) * (1 - _JITTER) - (ends - counts)
-    places = np.arange(count) + np.repeat(phases, counts) + rng.random(count) * _JITTER
-    offsets = places * np.repeat(widths / np.maximum(counts, 1), counts)
-    return np.repeat(firsts, counts) + np.minimum(offsets, np.repeat(widths - 1, counts)).astype(
-        np.int64
-    )
+    spacings = np.repeat(widths / np.maximum(counts, 1) / layers, counts)
+    phases = rng.random(len(counts)) * (1 - _JITTER) - (ends - counts) * layers
+    starts = (np.arange(count) * layers + np.repeat(phases, counts)) * spacings
+    firsts, lasts = np.repeat(firsts, counts), np.repeat(np.nextafter(widths, 0), counts)
+    jitter = rng.random(count + layers) * _JITTER
+    for layer in range(layers):
+        offsets = starts + (jitter[layer : layer + count] + layer) * spacings
+        yield firsts + np.minimum(offsets, lasts).astype(np.int64)
+
+
+def stratified(rng: np.random.Generator, count: int, format: Format, domain: Interval) -> Integers:
+    return next(grids(rng, count, 1, format, domain))
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Gets what outputs can be had from a block on which the candidate raises."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -26,11 +27,17 @@ def call_around_exceptions(
     A raising block is sorted and halved. A part whose ends and middle each raise alone is taken to
     lie in a raising region: those three become exceptions and the rest stays untested.
     """
-    states = np.where(barred, Kind.UNTESTED, Kind.OK).astype(np.uint8)
+    states = barred.view(np.uint8) * np.uint8(Kind.UNTESTED)
+    if not barred.any():
+        with contextlib.suppress(Raised):
+            got, raised = call(slice(None))
+            if raised:
+                states[list(raised)], got[list(raised)] = Kind.EXCEPTION, np.nan
+            return got, states
     got = np.full(shape, np.nan)
     calls = 0
 
-    def answers(part: Any) -> bool:
+    def answers(part: Integers) -> bool:
         nonlocal calls
         calls += 1
         try:
@@ -38,7 +45,7 @@ def call_around_exceptions(
         except Raised:
             return False
         if raised:
-            states[np.arange(len(x))[part][list(raised)]] = Kind.EXCEPTION
+            states[part[list(raised)]] = Kind.EXCEPTION
         return True
 
     def sort_out(part: Integers) -> bool:
@@ -57,12 +64,9 @@ def call_around_exceptions(
             states[part[0]] = Kind.EXCEPTION  # raised only in company
         return True
 
-    if barred.any() or not answers(slice(None)):
-        allowed = np.flatnonzero(~barred)
-        order = np.argsort(
-            x[allowed] if x.ndim == 1 else np.abs(x[allowed]).max(axis=1), kind="stable"
-        )
-        if len(allowed) and not sort_out(allowed[order]) and not barred.any():
-            states[0] = Kind.EXCEPTION  # raised only in the first order, or only once
+    allowed = np.flatnonzero(~barred)
+    order = np.argsort(x[allowed] if x.ndim == 1 else np.abs(x[allowed]).max(axis=1), kind="stable")
+    if len(allowed) and not sort_out(allowed[order]) and not barred.any():
+        states[0] = Kind.EXCEPTION  # raised only in the first order, or only once
     got[states != Kind.OK] = np.nan
     return got, states

@@ -1,0 +1,65 @@
+"""How near each way of searching gets to the true maximum, which a sweep finds."""
+
+import statistics
+import time
+
+import numpy as np
+import searchers
+from search_candidates import HELD_OUT, TUNING
+
+import lossprobe
+
+BUDGET, GOAL, SEEDS = 1 << 17, 0.95, range(9)
+BUDGETS = [
+    round(2 ** (step / 2)) for step in range(12, 41)
+]  # a search that misses counts as the last
+METHODS = (searchers.guided, searchers.uniform_bits, searchers.interval_halving)
+
+
+def compare_on(loss, label):
+    """For each method: its share at equal evaluations, at equal time, and the evaluations to 95%."""
+    (swept,) = lossprobe.compare(
+        loss, function="bce-logits", dtype="float32", labels=label, exhaustive=True
+    ).results
+    subject, label, truth = searchers.subject_for(loss), float(np.float32(label)), swept.max_ulp
+
+    def share(method, budget):
+        return statistics.median(method(subject, label, budget, seed) for seed in SEEDS) / truth
+
+    figures, allowed = {}, None
+    share(searchers.guided, 1024)
+    for method in METHODS:
+        start = time.perf_counter()
+        reached, seconds = share(method, BUDGET), (time.perf_counter() - start) / len(SEEDS)
+        allowed = allowed or seconds
+        needed = next((each for each in BUDGETS if share(method, each) >= GOAL), BUDGETS[-1])
+        figures[method.__name__] = reached, share(method, round(BUDGET * allowed / seconds)), needed
+    # One seed, stopped at the goal: it makes a few thousand examples a second.
+    start = time.perf_counter()
+    trail = np.array(searchers.hypothesis_trail(subject, label, BUDGET, 0, GOAL * truth)) / truth
+    in_time = int(len(trail) * allowed / (time.perf_counter() - start))
+    figures["hypothesis"] = (
+        trail[-1],
+        trail[min(in_time, len(trail) - 1)],
+        len(trail) if trail[-1] >= GOAL else BUDGETS[-1],
+    )
+    return truth, figures
+
+
+def test_search_quality(note):
+    table = {
+        f"{loss.__name__} at {label}": compare_on(loss, label)
+        for loss, label in (*TUNING, *HELD_OUT)
+    }
+    for name, (truth, figures) in table.items():
+        cells = (f"{method} {a:.1%} / {b:.1%} / {n}" for method, (a, b, n) in figures.items())
+        note(f"{name}, {truth:.4g} ULP: {'; '.join(cells)}")
+    needed = {method: [figures[method][2] for _, figures in table.values()] for method in figures}
+    ours = statistics.geometric_mean(needed.pop("guided"))
+    best_method = min(map(statistics.geometric_mean, needed.values()))
+    best_of_each = statistics.geometric_mean(map(min, *needed.values()))
+    note(
+        f"{ours:.0f} evaluations: {ours / best_method:.2f} of the best method's (0.5), {ours / best_of_each:.2f} of the best on each"
+    )
+    assert min(figures["guided"][0] for _, figures in table.values()) >= GOAL
+    assert ours / best_method <= 0.5
