@@ -1,0 +1,140 @@
+"""Regenerates reports/published/: `tox -e report`."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import lossprobe
+from lossprobe.candidates.catalog import LIBRARY_PACKAGES
+from lossprobe.functions import FUNCTIONS
+from lossprobe_reports import html, markdown, numbers, plots, tables, wording
+from lossprobe_reports.formats import render
+from lossprobe_reports.model import Result, Run
+
+FOLDER = Path(__file__).parent / "published"
+
+
+def recompute(run: Run) -> int:
+    """Runs each stated defect as a direct library call, in a process without lossprobe."""
+    defects = 0
+    for library in dict.fromkeys(each.candidate for each in run.results):
+        own = Run(results=[each for each in run.results if each.candidate == library])
+        expected = {
+            f"test_{number}_{at}_"
+            for number, result in enumerate(own.results)
+            for at, finding in enumerate(result.findings)
+            if not finding.is_note
+        }
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "direct.py").write_text(render(own, ".py"), encoding="utf-8")
+            done = subprocess.run([sys.executable, "-c", RUNNER], cwd=folder, capture_output=True, text=True, check=True)
+        failing = json.loads(done.stdout.splitlines()[-1])
+        missing = [each for each in expected if not any(name.startswith(each) for name in failing)]
+        if missing:
+            raise SystemExit(f"{library}: a direct call does not show {sorted(missing)}")
+        defects += len(expected)
+    return defects
+
+
+RUNNER = """
+import json, sys, unittest
+sys.modules["lossprobe"] = None
+import direct
+failing = []
+for name, test in vars(direct).copy().items():
+    try:
+        name.startswith("test_") and test()
+    except unittest.SkipTest:
+        pass
+    except Exception as error:
+        if isinstance(error, AssertionError) or name.endswith("exception"):
+            failing.append(name)
+print(json.dumps(failing))
+"""
+
+
+def write(name: str, run: Run) -> None:
+    (FOLDER / f"{name}.html").write_text(render(run, ".html"), encoding="utf-8")
+    (FOLDER / f"{name}.csv").write_text(render(run, ".csv"), encoding="utf-8", newline="")
+
+
+def cell(result: Result | None, label_class: str) -> str:
+    """A label class's maximum or, if it fails, its verdict and the range that is safe."""
+    if result is None:
+        return "-"
+    summary = next(each for each in result.by_label if each.label_class == label_class)
+    failures = [each for each in result.findings if each.label_class == label_class and not each.is_note]
+    if not failures:
+        return f"{numbers.ulps(summary.max_ulp)} ULP"
+    return f"{failures[0].verdict} outside {wording.safe_text(summary, result)}"
+
+
+def headline(title: str, run: Run, quantities: tuple[str, ...], classes: tuple[str, ...]) -> str:
+    found = {(each.candidate, each.quantity): each for each in run.results if each.dtype == "float32"}
+    columns = [(quantity, label) for quantity in quantities for label in classes]
+    rows = [
+        [name, *(cell(found.get((name, quantity)), label) for quantity, label in columns)]
+        for name in dict.fromkeys(name for name, _ in found)
+    ]
+    headers = ["candidate", *(f"{quantity}, {wording.label_text(label)}" for quantity, label in columns)]
+    return markdown.table(tables.Table(title, headers, rows))
+
+
+def verdict_grid(surveys: dict[str, Run]) -> str:
+    rows = []
+    for function, run in surveys.items():
+        cells = {name: [] for name in LIBRARY_PACKAGES}
+        for result in run.results:
+            if result.dtype == "float32":
+                cells[result.candidate].append(result.verdict)
+        rows.append([f"[{function}]({function}.html)", *(" / ".join(each) or "-" for each in cells.values())])
+    lines = [["function", *LIBRARY_PACKAGES], ["---"] * (1 + len(LIBRARY_PACKAGES)), *rows]
+    return "## Libraries in float32, all labels: value / gradient\n\n" + "\n".join(f"| {' | '.join(each)} |" for each in lines)
+
+
+def survey(function: str, **options: object) -> Run:
+    run = lossprobe.compare(*LIBRARY_PACKAGES, function=function, **options).run
+    unexpected = [each for each in run.errors if "has no" not in each.reason]
+    if unexpected:
+        raise SystemExit(str(unexpected))
+    run.skipped, run.errors = run.skipped + run.errors, []
+    return run
+
+
+def main() -> None:
+    FOLDER.mkdir(exist_ok=True)
+    formulas = lossprobe.compare().run
+    write("formulas", formulas)
+    naive = next(each for each in formulas.results if (each.candidate, each.dtype) == ("naive", "float32"))
+    plot = plots.error_by_input(naive)
+    plot.title = "-z*log(s) - (1-z)*log(1-s) in float32: largest ULP error by logit"
+    (FOLDER / "naive.svg").write_text(html.render_plot(plot), encoding="utf-8")
+
+    surveys = {function: survey(function) for function in FUNCTIONS}
+    swept = survey("bce-logits", dtype="float32", quantity="value", labels=[0, 1], exhaustive=True)
+    everything = Run(results=[each for run in (*surveys.values(), swept) for each in run.results])
+    defects = recompute(everything)
+    for name, run in {**surveys, "exhaustive": swept}.items():
+        write(name, run)
+    environment = ", ".join(f"{name} {value}" for name, value in swept.environment.items())
+    parts = [
+        "# Published reports",
+        "`tox -e report` writes this folder. Each HTML report has a CSV twin. All "
+        f"{defects:,} library defects in them were recomputed by a direct call, without lossprobe.",
+        f"Measured with {environment}.",
+        headline("Sigmoid cross-entropy at every float32 logit", swept, ("value",), ("0", "1")),
+        "Maxima and ranges are exact. [Full report](exhaustive.html).",
+        headline("Its gradient in float32, searched", surveys["bce-logits"], ("grad",), ("0", "1")),
+        verdict_grid(surveys),
+        "Each report covers all four dtypes.",
+        headline("The built-in formulas in float32, searched", formulas, ("value",), ("0", "1", "soft")),
+        "`tf-step1` to `tf-step5` lead from `naive` to `tf-formula`; `lossprobe list` prints them. "
+        "[Full report](formulas.html).",
+    ]
+    (FOLDER / "README.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
