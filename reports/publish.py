@@ -29,7 +29,13 @@ def recompute(run: Run) -> int:
         }
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "direct.py").write_text(render(own, ".py"), encoding="utf-8")
-            done = subprocess.run([sys.executable, "-c", RUNNER], cwd=folder, capture_output=True, text=True, check=True)
+            done = subprocess.run(
+                [sys.executable, "-c", RUNNER],
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                check=True,
+            )
         failing = json.loads(done.stdout.splitlines()[-1])
         missing = [each for each in expected if not any(name.startswith(each) for name in failing)]
         if missing:
@@ -65,20 +71,27 @@ def cell(result: Result | None, label_class: str) -> str:
     if result is None:
         return "-"
     summary = next(each for each in result.by_label if each.label_class == label_class)
-    failures = [each for each in result.findings if each.label_class == label_class and not each.is_note]
+    failures = [
+        each for each in result.findings if each.label_class == label_class and not each.is_note
+    ]
     if not failures:
         return f"{numbers.ulps(summary.max_ulp)} ULP"
     return f"{failures[0].verdict} outside {wording.safe_text(summary, result)}"
 
 
 def headline(title: str, run: Run, quantities: tuple[str, ...], classes: tuple[str, ...]) -> str:
-    found = {(each.candidate, each.quantity): each for each in run.results if each.dtype == "float32"}
+    found = {
+        (each.candidate, each.quantity): each for each in run.results if each.dtype == "float32"
+    }
     columns = [(quantity, label) for quantity in quantities for label in classes]
     rows = [
         [name, *(cell(found.get((name, quantity)), label) for quantity, label in columns)]
         for name in dict.fromkeys(name for name, _ in found)
     ]
-    headers = ["candidate", *(f"{quantity}, {wording.label_text(label)}" for quantity, label in columns)]
+    headers = [
+        "candidate",
+        *(f"{quantity}, {wording.label_text(label)}" for quantity, label in columns),
+    ]
     return markdown.table(tables.Table(title, headers, rows))
 
 
@@ -89,9 +102,16 @@ def verdict_grid(surveys: dict[str, Run]) -> str:
         for result in run.results:
             if result.dtype == "float32":
                 cells[result.candidate].append(result.verdict)
-        rows.append([f"[{function}]({function}.html)", *(" / ".join(each) or "-" for each in cells.values())])
+        rows.append(
+            [
+                f"[{function}]({function}.html)",
+                *(" / ".join(each) or "-" for each in cells.values()),
+            ]
+        )
     lines = [["function", *LIBRARY_PACKAGES], ["---"] * (1 + len(LIBRARY_PACKAGES)), *rows]
-    return "## Libraries in float32, all labels: value / gradient\n\n" + "\n".join(f"| {' | '.join(each)} |" for each in lines)
+    return "## Libraries in float32, all labels: value / gradient\n\n" + "\n".join(
+        f"| {' | '.join(each)} |" for each in lines
+    )
 
 
 def survey(function: str, **options: object) -> Run:
@@ -107,7 +127,9 @@ def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     formulas = lossprobe.compare().run
     write("formulas", formulas)
-    naive = next(each for each in formulas.results if (each.candidate, each.dtype) == ("naive", "float32"))
+    naive = next(
+        each for each in formulas.results if (each.candidate, each.dtype) == ("naive", "float32")
+    )
     plot = plots.error_by_input(naive)
     plot.title = "-z*log(s) - (1-z)*log(1-s) in float32: largest ULP error by logit"
     (FOLDER / "naive.svg").write_text(html.render_plot(plot), encoding="utf-8")
@@ -129,7 +151,9 @@ def main() -> None:
         headline("Its gradient in float32, searched", surveys["bce-logits"], ("grad",), ("0", "1")),
         verdict_grid(surveys),
         "Each report covers all four dtypes.",
-        headline("The built-in formulas in float32, searched", formulas, ("value",), ("0", "1", "soft")),
+        headline(
+            "The built-in formulas in float32, searched", formulas, ("value",), ("0", "1", "soft")
+        ),
         "`tf-step1` to `tf-step5` lead from `naive` to `tf-formula`; `lossprobe list` prints them. "
         "[Full report](formulas.html).",
     ]

@@ -111,7 +111,8 @@ def test_regression_tests_need_no_lossprobe_and_pass_once_the_loss_is_fixed(tmp_
     (tmp_path / "mine.py").write_text(
         "import numpy as np\n"
         "def loss(y_true, y_pred):\n"
-        "    return -y_true * np.log(1 / (1 + np.exp(-y_pred))) - (1 - y_true) * np.log(1 / (1 + np.exp(y_pred)))\n"
+        "    up, down = 1 / (1 + np.exp(-y_pred)), 1 / (1 + np.exp(y_pred))\n"
+        "    return -y_true * np.log(up) - (1 - y_true) * np.log(down)\n"
     )
     done = cli(
         "check",

@@ -36,7 +36,7 @@ def target_of(name, quantity, format, params=None, **rest):
 
 
 def sample(target, count, seed):
-    """Across the format, at thresholds, at the oracle's own seams, and where results are subnormal."""
+    """Across the format, at thresholds, at the oracle's seams, and where results are subnormal."""
     rng, format, domain = np.random.default_rng(seed), target.format, target.function.domain
     seams = np.append(
         (np.arange(0, 40) + 0.5) * math.log(2),

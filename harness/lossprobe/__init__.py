@@ -1,4 +1,4 @@
-"""Find where a loss function loses digits, overflows or goes wrong. This module is the public API."""
+"""Find where a loss function loses digits, overflows or goes wrong. The public API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

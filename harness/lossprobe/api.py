@@ -163,7 +163,7 @@ def judged(
 
 
 def update_baseline(jobs: Sequence[Job], baseline: Baseline, whole_project: bool) -> Report:
-    """Accepts what the jobs find now. Entries of other candidates stay, unless it is all of them."""
+    """Accepts what the jobs find now. Other entries stay, unless this is the whole project."""
     files.check_writable(baseline.path)
     report = without_errors(measure(jobs, baseline))
     halved = (

@@ -89,7 +89,7 @@ class Baseline:
         if not is_file_spec(candidate):
             return candidate
         path, _, name = candidate.rpartition(":")
-        return f"{Path(os.path.relpath(Path(path).resolve(), self.path.resolve().parent)).as_posix()}:{name}"
+        return f"{os.path.relpath(Path(path).resolve(), self.path.resolve().parent)}:{name}"
 
     def key_of(self, result: Result) -> Key:
         function = (
@@ -122,8 +122,9 @@ class Baseline:
         ]
         if not known:
             return "a new kind"
-        if not _covered(finding, result, [_ends(text) for each in known for text in each.ranges]):
-            return f"a wider region than {' and '.join(text for each in known for text in each.ranges)}"
+        ranges = [text for each in known for text in each.ranges]
+        if not _covered(finding, result, list(map(_ends, ranges))):
+            return f"a wider region than {' and '.join(ranges)}"
         accepted = max(each.max_ulp for each in known)
         if not finding.is_note and clearly_larger(finding.worst.ulp, accepted, result.dtype):
             return f"a larger error than {numbers.ulps(accepted)} ULP"

@@ -148,7 +148,8 @@ def standalone_source(name: str, source: str) -> str:
     """The text of `name` and what it needs, comments included, with the imports first."""
     lines = source.splitlines()
     ((_, statements),) = definitions_for(name, [("", ast.parse(source).body)])
-    imports, others = [], []
+    imports: list[str] = []
+    others: list[str] = []
     for each in statements:
         first = min(node.lineno for node in (each, *getattr(each, "decorator_list", ())))
         text = "\n".join(lines[first - 1 : each.end_lineno])

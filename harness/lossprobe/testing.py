@@ -42,7 +42,7 @@ def _close_pools() -> None:
 
 
 def _shared_pool(job: Job) -> Pool:
-    """Workers last from test to test, as the suite's own imports do, until what they see changes."""
+    """Workers last from test to test, as the suite's imports do, until what they see changes."""
     environment = {
         name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"
     }
@@ -96,7 +96,8 @@ def _ruling(
     known, rows = FUNCTIONS.get(function), np.ndim(x) == 1
     if known is None or known.rows != rows or (rows and quantity != "value"):
         raise LossprobeError(
-            "it takes a function from `lossprobe list`, at one input; for rows, the value of one row"
+            "it takes a function from `lossprobe list`, at one input; for rows, the value of one "
+            "row"
         )
     check_params(known, settings)
     target = Target(

@@ -34,11 +34,8 @@ class Format:
     def ulp(self, value: Real) -> Real:
         """2^(clamp(floor(log2|value|), emin, emax) - precision + 1)."""
         mp = context()
-        if mp.isinf(value):
-            exponent = self.emax
-        else:
-            exponent = mp.frexp(value)[1] - 1 if value else self.emin
-        return mp.ldexp(1, min(max(exponent, self.emin), self.emax) - self.precision + 1)
+        bounded = min(max(abs(value), self.smallest_normal), self.largest)
+        return mp.ldexp(1, mp.frexp(bounded)[1] - self.precision)
 
     def overflows(self, value: Real) -> bool:
         """Whether `value` rounds to an infinity."""

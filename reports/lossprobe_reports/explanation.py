@@ -46,7 +46,8 @@ class Explanation:
             where = wording.inputs_text(self.witness, result)
             lines.append(
                 wrap(
-                    f"nothing fails; its largest error is {numbers.ulps(self.witness.ulp)} ULP, at {where}"
+                    f"nothing fails; its largest error is {numbers.ulps(self.witness.ulp)} ULP, "
+                    f"at {where}"
                 )
             )
         else:

@@ -5,7 +5,7 @@ import re
 from tabulate import tabulate
 
 from lossprobe_reports import tables, wording
-from lossprobe_reports.model import Run, worst_first
+from lossprobe_reports.model import Finding, Result, Run, worst_first
 
 _ACTIVE = re.compile(r"[\\`*_\[\]<>&|~$@#!]|(?<=www)\.|:(?=[/\w]+:|//)")
 
@@ -30,6 +30,12 @@ def bullets(heading: str, items: list[str]) -> list[str]:
     return [f"## {heading}", "\n".join(f"- {escape(each)}" for each in items)] if items else []
 
 
+def _finding(finding: Finding, result: Result) -> str:
+    said = [wording.statement(finding, result), wording.evidence(finding, result)]
+    text = "; ".join([*said, *wording.diagnosis_text(finding.diagnosis)])
+    return f"- **{finding.kind}**: {escape(text)}\n  {code(finding.replay)}"
+
+
 def render(run: Run) -> str:
     parts = ["# lossprobe report", table(tables.verdicts(run))]
     parts += bullets("Could not run", [wording.omission_text(each) for each in run.errors])
@@ -40,13 +46,7 @@ def render(run: Run) -> str:
                 f"### {escape(wording.title(result))}: {result.verdict}",
                 escape(wording.safe_ranges(result)),
             ]
-            parts.append(
-                "\n".join(
-                    f"- **{each.kind}**: {escape(wording.statement(each, result))}; "
-                    f"{escape('; '.join([wording.evidence(each, result), *wording.diagnosis_text(each.diagnosis)]))}\n  {code(each.replay)}"
-                    for each in result.findings
-                )
-            )
+            parts.append("\n".join(_finding(each, result) for each in result.findings))
     called = [f"{name}: {line}" for name, lines in tables.calls(run).items() for line in lines]
     parts += bullets("How each candidate was called", called)
     parts += bullets("Skipped", [wording.omission_text(each) for each in run.skipped])

@@ -49,7 +49,8 @@ def _output(result: Result, number: int, witness: Witness, layout: tuple[int, in
     if isinstance(witness.inputs[0], list) and witness.batch is None:
         shape, position = (1, len(inputs[0])), witness.element or 0
     values = [*inputs, ["0"]][:2]
-    return f"float(call_{number}(*arrays({result.dtype!r}, {values!r}, {shape!r}, {stride:d})).flat[{position:d}])"
+    arrays = f"arrays({result.dtype!r}, {values!r}, {shape!r}, {stride:d})"
+    return f"float(call_{number}(*{arrays}).flat[{position:d}])"
 
 
 def _test(result: Result, number: int, finding: Finding, at: int) -> str:

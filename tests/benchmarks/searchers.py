@@ -52,7 +52,7 @@ def uniform_bits(subject, label, budget, seed):
 
 
 def interval_halving(subject, label, budget, seed):
-    """Zimmermann's method: sample both halves of each interval, keep the best 20, enumerate the last."""
+    """Zimmermann's method: halve each interval, sample the halves, keep the best 20."""
     bench, rng = Bench(subject), np.random.default_rng(seed)
     samples = max(budget // (2 * KEPT * 24), 1)
     starts, width, worst = np.array([-(1 << 31)]), 1 << 32, 0.0

@@ -36,7 +36,8 @@ def test_the_oracle_with_its_scoring(seconds, note):
             ]
         ) / len(pairs)
     note(
-        f"{ours * 1e9:.1f} ns, {wide / ours:.1f} times as fast as longdouble (5), {loop / ours:.0f} times mpmath (1000)"
+        f"{ours * 1e9:.1f} ns, {wide / ours:.1f} times as fast as longdouble (5), "
+        f"{loop / ours:.0f} times mpmath (1000)"
     )
     assert wide / ours >= 5
     assert loop / ours >= 1000

@@ -41,6 +41,7 @@ def test_sweep(library, seconds, note):
     ours = seconds(lambda: [Sweep(subject, 1.0, first, POINTS).run() for first in FIRSTS], rounds=1)
     alone, scripted = best(lambda: each_block(call), 1), best(lambda: each_block(script), 1)
     note(
-        f"{ours / alone:.2f} of the candidate alone (1.5), or {ours / scripted:.2f} of a script (0.5)"
+        f"{ours / alone:.2f} of the candidate alone (1.5), or {ours / scripted:.2f} of a script "
+        "(0.5)"
     )
     assert ours / alone <= 1.5 or ours / scripted <= 0.5

@@ -17,7 +17,7 @@ METHODS = (searchers.guided, searchers.uniform_bits, searchers.interval_halving)
 
 
 def compare_on(loss, label):
-    """For each method: its share at equal evaluations, at equal time, and the evaluations to 95%."""
+    """Each method's share at equal evaluations and at equal time, and its evaluations to 95%."""
     (swept,) = lossprobe.compare(
         loss, function="bce-logits", dtype="float32", labels=label, exhaustive=True
     ).results
@@ -59,7 +59,8 @@ def test_search_quality(note):
     best_method = min(map(statistics.geometric_mean, needed.values()))
     best_of_each = statistics.geometric_mean(map(min, *needed.values()))
     note(
-        f"{ours:.0f} evaluations: {ours / best_method:.2f} of the best method's (0.5), {ours / best_of_each:.2f} of the best on each"
+        f"{ours:.0f} evaluations: {ours / best_method:.2f} of the best method's (0.5), "
+        f"{ours / best_of_each:.2f} of the best on each"
     )
     assert min(figures["guided"][0] for _, figures in table.values()) >= GOAL
     assert ours / best_method <= 0.5

@@ -26,7 +26,8 @@ def test_whole_process_on_two_cores(candidate, seconds, note):
     )
     script = numpy_sweep.sweep_seconds(numpy_sweep.score)
     note(
-        f"{ours:.1f} s, {script / ours:.1f} times as fast as the script (6), {max(memory):.0f} MB (500)"
+        f"{ours:.1f} s, {script / ours:.1f} times as fast as the script (6), {max(memory):.0f} MB "
+        "(500)"
     )
     assert script / ours >= 6
     assert max(memory) < 500
@@ -119,7 +120,8 @@ def test_each_function_on_one_core(name, quantity, seconds, note):
     script, alone = script_seconds(score, end), script_seconds(lambda x, z: call(x, z).size, end)
     appeals = tallies[0].mpmath_points
     note(
-        f"{script / ours:.1f} times as fast as a script (2), {ours / alone:.2f} of the candidate alone, {appeals} to mpmath ({end // 100_000})"
+        f"{script / ours:.1f} times as fast as a script (2), {ours / alone:.2f} of the candidate "
+        f"alone, {appeals} to mpmath ({end // 100_000})"
     )
     assert script / ours >= 2
     assert appeals <= end / 100_000

@@ -19,10 +19,13 @@ np.seterr(all="ignore")
 mpmath.mp.prec = 113
 errors = []
 @hypothesis.settings(max_examples=5000, database=None, deadline=None)
-@hypothesis.given(st.floats(width=32, allow_nan=False, allow_infinity=False), st.floats(0, 1, width=32))
+@hypothesis.given(
+    st.floats(width=32, allow_nan=False, allow_infinity=False), st.floats(0, 1, width=32)
+)
 def test(x, z):
     exact = mpmath.log1p(mpmath.exp(-abs(x))) + (1 - mpmath.mpf(z) if x > 0 else -z) * mpmath.mpf(x)
-    errors.append(abs(float(max_shift(np.float32(x), np.float32(z))) - exact) / float(np.spacing(np.float32(exact))))
+    got = float(max_shift(np.float32(x), np.float32(z)))
+    errors.append(abs(got - exact) / float(np.spacing(np.float32(exact))))
 test()
 """
 
@@ -63,7 +66,8 @@ def test_ten_times_the_points(seconds, note):
 
     larger, smaller = seconds(lambda: check(10**8), 2, warm=False), best(lambda: check(10**7), 2)
     note(
-        f"{larger / smaller:.1f} times the time (11), {memory[10**8]:.0f} MB against {memory[10**7]:.0f} MB"
+        f"{larger / smaller:.1f} times the time (11), {memory[10**8]:.0f} MB against "
+        f"{memory[10**7]:.0f} MB"
     )
     assert larger / smaller <= 11
     assert memory[10**8] <= 1.05 * memory[10**7]
@@ -77,7 +81,9 @@ def test_stable(number):
     start = time.perf_counter()
     import lossprobe
     lossprobe.assert_stable(
-        lambda x, z: np.where(x > 0, 1 - z, z) * np.abs(x) + np.log1p(np.exp(-np.abs(x))) + 0 * number, **{options}
+        lambda x, z: np.where(x > 0, 1 - z, z) * np.abs(x) + np.log1p(np.exp(-np.abs(x))),
+        seed=number,
+        **{options},
     )
     times.append(time.perf_counter() - start)
     open("times.json", "w").write(json.dumps(times))

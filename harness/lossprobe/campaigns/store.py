@@ -75,7 +75,8 @@ class Reader:
             raise StoreError(f"{self._path} is not a lossprobe store")
         if tables and schema != SCHEMA:
             raise StoreError(
-                f"the store {self.folder} has schema {schema}, and this lossprobe reads {SCHEMA}; upgrade it"
+                f"the store {self.folder} has schema {schema}, and this lossprobe reads {SCHEMA}; "
+                "upgrade it"
             )
         return not tables
 
@@ -103,7 +104,8 @@ class Reader:
     def overview(self) -> Overview:
         with self._reading() as database:
             streams = database.execute(
-                "SELECT title, json_extract(result, '$.verdict'), points, swept, sweepable FROM streams ORDER BY rowid"
+                "SELECT title, json_extract(result, '$.verdict'), points, swept, sweepable FROM "
+                "streams ORDER BY rowid"
             )
             findings = database.execute(
                 "SELECT id, status, first_seen, finding, result FROM findings ORDER BY id"
@@ -112,12 +114,14 @@ class Reader:
                 [Coverage(*row) for row in streams],
                 [
                     Sighting(
-                        *row,
+                        number,
+                        status,
+                        seen,
                         msgspec.json.decode(finding, type=Finding),
                         msgspec.json.decode(result, type=Result),
                     )
-                    for *row, finding, result in findings
-                ],  # type: ignore[call-arg]
+                    for number, status, seen, finding, result in findings
+                ],
                 database.execute("SELECT * FROM progress ORDER BY rowid").fetchall(),
             )
 
@@ -201,7 +205,7 @@ class Writer(Reader):
         scope: str,
         witnesses: dict[str, list[str]],
     ) -> None:
-        """`witnesses` are by each finding's identity, and are kept the first time that it is seen."""
+        """`witnesses` are by identity, and are kept the first time that a finding is seen."""
         context = _json(_without_details(result))
         with self._writing() as database:
             database.execute(
@@ -210,7 +214,10 @@ class Writer(Reader):
             )
             for finding in reversed(result.findings):
                 identity = identity_of(finding)
-                present = "SELECT 1 FROM findings WHERE stream = ? AND identity = ? AND status IN ('present', 'still present')"
+                present = (
+                    "SELECT 1 FROM findings WHERE stream = ? AND identity = ? "
+                    "AND status IN ('present', 'still present')"
+                )
                 if not database.execute(present, (key, identity)).fetchone():
                     rows = [(scope, text) for text in witnesses[identity]]
                     database.executemany(
@@ -218,13 +225,15 @@ class Writer(Reader):
                     )
                 database.execute(
                     """INSERT INTO findings VALUES (NULL, ?, ?, 'present', ?, ?, ?)
-                    ON CONFLICT (stream, identity) DO UPDATE SET finding = excluded.finding, result = excluded.result,
+                    ON CONFLICT (stream, identity) DO UPDATE
+                    SET finding = excluded.finding, result = excluded.result,
                         status = iif(status = 'present', status, 'still present')""",
                     (key, identity, time.time(), _json(finding), context),
                 )
             if retested:
                 database.execute(
-                    "UPDATE findings SET status = 'fixed' WHERE stream = ? AND status = 'to retest'",
+                    "UPDATE findings SET status = 'fixed' WHERE stream = ? AND status = 'to "
+                    "retest'",
                     (key,),
                 )
 

@@ -68,7 +68,7 @@ class Stream:
             labels = (
                 0.0,
                 1.0,
-                *from_ordinals(np.arange(1, to_ordinals(1.0, format)), format).tolist(),
+                *from_ordinals(np.arange(1, int(to_ordinals(1.0, format))), format).tolist(),
             )
         try:
             swept = plan(

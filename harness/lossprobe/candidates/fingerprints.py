@@ -1,4 +1,4 @@
-"""A hash of all that decides a candidate's outputs, so that old coverage never counts for new code."""
+"""A hash of all that decides a candidate's outputs, to tell changed code from the same."""
 
 import contextlib
 import hashlib

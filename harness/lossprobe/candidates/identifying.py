@@ -148,6 +148,7 @@ def remarks_on(observation: Observation, identity: Identity, inferred: bool) -> 
             soft = list(observation.outputs[0])[-1].softened()  # the last set suits any domain
             if hypothesis.share({soft: outputs_on(caller, soft)}, tolerance(caller)) < 1:
                 remarks.append(
-                    f"matches {hypothesis} on hard labels, but follows another definition on soft ones"
+                    f"matches {hypothesis} on hard labels, but follows another definition on soft "
+                    "ones"
                 )
     return tuple(remarks)

@@ -61,7 +61,7 @@ class _Attempt(NamedTuple):
 
 @dataclass
 class Probe:
-    """A task. Its attempt number `guard.calls` is what a death reports; `fatal` ones are skipped."""
+    """A task. A death reports the number of its attempt, and `fatal` ones are skipped."""
 
     candidate: Candidate
     function: Function | None

@@ -81,7 +81,8 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
     ]
     if binding.by_keyword and binding.inputs:
         arrays = [f"{name}={each}" for name, each in zip(binding.inputs, arrays, strict=True)]
-    call = f"found{f'.{binding.method}' if binding.method and not ours else ''}({', '.join([*arrays, *code(binding.extras)])})"
+    method = f".{binding.method}" if binding.method and not ours else ""
+    call = f"found{method}({', '.join([*arrays, *code(binding.extras)])})"
     picked = (
         f"[{caller.output_index}]"
         if len(convention.returns) > 1 and not caller.uses_sibling

@@ -90,14 +90,14 @@ def fuzz(
 )
 def serve(store: Path, port: int, host: str) -> int:
     """Show a store in the browser, live and read-only."""
-    import waitress
+    from waitress.server import create_server
 
     from lossprobe.campaigns.serving import create_app
     from lossprobe.campaigns.store import Reader
 
     Reader(store).run()
     try:
-        server = waitress.create_server(create_app(store, host), host=host, port=port)
+        server = create_server(create_app(store, host), host=host, port=port)
     except (OSError, ValueError) as error:
         raise LossprobeError(f"cannot listen on {host}:{port}: {error}") from error
     click.echo(f"Serving http://{host}:{getattr(server, 'effective_port', port)}/ until Ctrl-C")

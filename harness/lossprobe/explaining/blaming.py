@@ -93,7 +93,8 @@ class Replay:
         )
         if not first:
             raise Opaque(
-                "even in exact arithmetic its formula gives another value, and no one operation is the reason"
+                "even in exact arithmetic its formula gives another value, and no one operation "
+                "is the reason"
             )
         tainted, later = {first[0].node}, {each.cause: each for each in first}
         for node in self.live:
@@ -234,7 +235,8 @@ class Replay:
                         Blame(
                             node,
                             "kink",
-                            "it has a kink at 0, where autodiff picks a slope that the others do not make up for",
+                            "it has a kink at 0, where autodiff picks a slope that the others do "
+                            "not make up for",
                         )
                     ]
             return [

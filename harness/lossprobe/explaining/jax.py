@@ -25,7 +25,9 @@ def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
 def _interpret(trace: Trace, program: Any, inputs: list[Value], caller: Any) -> list[Value]:
     jaxpr = getattr(program, "jaxpr", program)
     constants = [(each, trace.leaves(each)) for each in getattr(program, "consts", ())]
-    values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *inputs), strict=True))
+    values: dict[Any, Value] = dict(
+        zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *inputs), strict=True)
+    )
 
     def read(variable: Any) -> Value:
         if isinstance(variable, Literal):

@@ -141,7 +141,7 @@ def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
         )
         # Otherwise it is a view, or was written through one.
         recent = np.array(trace.nodes[-1000:], object)
-        return value.nodes if current else trace.moved(values, [value.nodes, recent])  # type: ignore[no-any-return]
+        return value.nodes if current else trace.moved(values, [value.nodes, recent])
 
     def keeping_subclass(original: Any) -> Any:
         def convert(value: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:

@@ -48,7 +48,6 @@ def plateau(target: Target, point: Point, output_at: Callable[[float], float | N
         and point.z in (0, 1)
         and point.got > 1
     ):
-        return f"constant at {point.got:.4g} {place}: clipped at about {math.exp(-point.got):.0e}".replace(
-            "e-0", "e-"
-        )
+        floor = f"{math.exp(-point.got):.0e}".replace("e-0", "e-")
+        return f"constant at {point.got:.4g} {place}: clipped at about {floor}"
     return f"constant at {point.got:.4g} {place}"

@@ -87,7 +87,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         }
 
         def operand(value: Any) -> Nodes:
-            return before[id(value)][0] if id(value) in before else self.nodes_of(value, result)  # type: ignore[no-any-return]
+            return before[id(value)][0] if id(value) in before else self.nodes_of(value, result)
 
         def elementwise(name: str, *operands: Any) -> Nodes:
             return trace.elementwise(name, list(map(operand, operands)), values, **place)

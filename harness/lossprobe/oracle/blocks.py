@@ -107,7 +107,7 @@ class _Walk:
         self._peak, self._peak_position = (Variable(lanes.load(0).like(each)) for each in (-1, 0))
 
     @property
-    def t(self) -> Lanes:
+    def t(self) -> Any:
         return self._position.get().fma(1 / _HALF, -1)
 
     def advance(self, error: Lanes) -> None:

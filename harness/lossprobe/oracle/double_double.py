@@ -12,7 +12,7 @@ class DoubleDouble(NamedTuple):
     tail: Lanes
 
     def plus(self, other: "DoubleDouble") -> "DoubleDouble":
-        """Off by 2^-104 of the larger operand, which is the scale that differences are judged on."""
+        """Off by 2^-104 of the larger operand: the scale that differences are judged on."""
         total = two_sum(self.head, other.head)
         return _ordered_sum(total.head, total.tail + (self.tail + other.tail))
 

@@ -50,9 +50,9 @@ class Recorder:
         *floats, kinds = scored
         length, positions, stride = layout
         _compiled()(
-            *(np.require(each, np.float64, "CW") for each in floats),
-            np.require(kinds, np.uint8, "CW"),
-            np.require(positions, np.int64, "CW"),
+            *(np.require(each, np.float64, ["C", "W"]) for each in floats),
+            np.require(kinds, np.uint8, ["C", "W"]),
+            np.require(positions, np.int64, ["C", "W"]),
             np.full(len(kinds), weights, np.int32),
             length,
             stride,
@@ -70,7 +70,7 @@ class Recorder:
         for label, kind, cell, count, roles in zip(
             *(each.tolist() for each in columns), strict=True
         ):
-            points = (Point(*role[:4], Layout(*map(int, role[4:]))) for role in roles)  # type: ignore[arg-type, call-arg]
+            points = (Point(*role[:4], Layout(*map(int, role[4:]))) for role in roles)  # type: ignore[call-arg]
             tally.entries[Place(label, Kind(kind), cell)] = Entry(count, *points)
         self._counts.fill(_UNSEEN)
         self._histogram.fill(0)

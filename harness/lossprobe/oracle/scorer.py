@@ -29,7 +29,8 @@ def within_range(got: Lanes, limits: Limits) -> Mask:
         limits.lowest.at_least(-limits.largest),
         limits.highest.at_most(limits.largest),
     )
-    return (got >= lowest) & (got <= highest)
+    inside: Mask = (got >= lowest) & (got <= highest)
+    return inside
 
 
 def score(

@@ -59,9 +59,11 @@ class Screen:
         """Flat scores, row by row: one a row for a value, one a class for a gradient."""
         sizes = np.where(np.isnan(x), -2, np.where(np.isinf(x), -1, np.abs(x)))
         telltales = x[np.arange(len(x)), np.where(x == 0, np.inf, sizes).argmin(axis=1)]
-        inputs = [_whole_vectors(each.T) for each in (x, labels, telltales, softness, got)]
+        inputs: list[Array] = [
+            _whole_vectors(each.T) for each in (x, labels, telltales, softness, got)
+        ]
         errors, kinds = np.empty(inputs[-1].shape), np.empty(inputs[-1].shape, np.uint8)
-        arrays = (each.ravel() for each in (*inputs, errors, kinds))
+        arrays = [*(each.ravel() for each in inputs), errors.ravel(), kinds.ravel()]
         kernels.rows_kernel(self._target)(self._settings, *arrays)
 
         def rule(at: int) -> tuple[object, Ruling]:
@@ -69,8 +71,8 @@ class Screen:
             group = Group(tuple(x[row].tolist()), tuple(labels[row].tolist()), element)
             return group, judge(self._target, 0.0, float(softness[row]), float(got.flat[at]), group)
 
-        unpadded = (each[..., : len(x)].T.ravel() for each in (errors, kinds))
-        return self._review(rule, *unpadded, cost=1 + x.shape[1] // 64)
+        flat_errors, flat_kinds = errors[..., : len(x)].T.ravel(), kinds[..., : len(x)].T.ravel()
+        return self._review(rule, flat_errors, flat_kinds, cost=1 + x.shape[1] // 64)
 
     def _review(
         self,
@@ -106,7 +108,7 @@ def _whole_vectors(array: Floats) -> Floats:
     """Contiguous, with the last axis padded to a multiple of the vector width."""
     length = array.shape[-1]
     if length % WIDTH == 0:
-        return np.require(array, np.float64, "CW")
+        return np.require(array, np.float64, ["C", "W"])
     padded = np.zeros((*array.shape[:-1], length - length % WIDTH + WIDTH))
     padded[..., :length] = array
     return padded

@@ -1,4 +1,4 @@
-"""From a job to its subjects: how to call the candidate, and in which dtypes for which quantities."""
+"""From a job to its subjects: how to call the candidate, in which dtypes, for which quantities."""
 
 import dataclasses
 import uuid

@@ -50,7 +50,8 @@ def _pack(where: str) -> Parcel:
     }
     if sum(each.stat().st_size for each in files) > _MOST_BYTES:
         raise LossprobeError(
-            f"the code around {where} is over {_MOST_BYTES >> 20} MiB; install it on the workers, and name it as module:name"
+            f"the code around {where} is over {_MOST_BYTES >> 20} MiB; install it on the workers, "
+            "and name it as module:name"
         )
     contents = {each.relative_to(root).as_posix(): each.read_bytes() for each in files}
     return Parcel(

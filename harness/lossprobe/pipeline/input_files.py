@@ -75,7 +75,8 @@ class InputFile:
             return keys[0], None
         if inputs is None or labels is None:
             raise LossprobeError(
-                f"{self.name} holds {', '.join(keys) or 'nothing'}: name the arrays logits and labels"
+                f"{self.name} holds {', '.join(keys) or 'nothing'}: name the arrays logits and "
+                "labels"
             )
         return inputs, labels
 

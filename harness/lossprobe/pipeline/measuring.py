@@ -18,7 +18,7 @@ from lossprobe.tasks.heat import Heat
 from lossprobe.tasks.timing import Time
 from lossprobe.workers.pool import Pool
 from lossprobe.workers.process import Death
-from lossprobe_reports.model import VERDICTS, HeatMap, Result, Timing
+from lossprobe_reports.model import HeatMap, Result, Timing, Verdict
 
 _UNMEASURED_REASONS = {
     Kind.UNTESTED: "among inputs that it refuses, or that raise, crash or hang",
@@ -74,11 +74,13 @@ def conclude(
     remarks = [*admitted.remarks, *plan.remarks]
     if traits.output_dtype not in (None, target.format.name):
         remarks.append(
-            f"it returns {traits.output_dtype} for {target.format.name} inputs; errors are in {target.format.name} ULPs"
+            f"it returns {traits.output_dtype} for {target.format.name} inputs; errors are in "
+            f"{target.format.name} ULPs"
         )
     if settings.inputs:
         remarks.append(
-            f"{tally.count(*FAILURES):,} of the {points:,} points from {settings.inputs} fall in a failing region"
+            f"{tally.count(*FAILURES):,} of the {points:,} points from {settings.inputs} fall in "
+            "a failing region"
         )
     proven = plan.exhaustive and gathering.complete and not tally.count(*UNMEASURED)
     summaries = (
@@ -92,7 +94,7 @@ def conclude(
         )
         for each in range(LABEL_CLASSES)
     )
-    verdict = max((each.verdict for each in findings), key=VERDICTS.index, default="accurate")
+    verdict: Verdict = findings[0].verdict if findings else "accurate"
     return Result(
         candidate=subject.candidate.name,
         function=target.function.name,

@@ -91,7 +91,8 @@ def _plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Pla
         return _sweep(subject, settings, swept, total)
     if settings.exhaustive and (format.bits < 64 or settings.dtype == ("float64",)):
         raise LossprobeError(
-            f"--exhaustive would take {total:.3g} points in {format.name}, over the limit of {most:,}; "
+            f"--exhaustive would take {total:.3g} points in {format.name}, over the limit of "
+            f"{most:,}; "
             "narrow --logits or --labels"
         )
     remarks = [f"searched on a smaller budget, {budget:,} points, because {why}"] if why else []

@@ -28,7 +28,8 @@ def replay_command(subject: Subject, settings: Settings, kind: Kind, witness: Wi
             keywords[flag.replace("-", "_")] = (
                 True if value is None else value if len(repeated) == 1 else repeated
             )
-        return f"lossprobe.check({', '.join([name, *(f'{key}={value!r}' for key, value in keywords.items())])})"
+        arguments = (f"{key}={value!r}" for key, value in keywords.items())
+        return f"lossprobe.check({', '.join([name, *arguments])})"
     words = (
         f"--{flag}"
         if value is None

@@ -55,10 +55,12 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> tuple[Run, list[Settings]]:
     with progress_bar(len(jobs)) as bar:
         for done, job in enumerate(jobs):
             bar.set_description_str(printable(job.candidate.name)[-40:], refresh=False)
+
+            def advance(share: float, end: int = done + 1) -> None:
+                bar.update(max(min(share, end - bar.n), 0))
+
             try:
-                _run_job(
-                    pool, job, run, lambda share: bar.update(max(min(share, done + 1 - bar.n), 0))
-                )
+                _run_job(pool, job, run, advance)
             except FatalError:
                 raise
             except LossprobeError as error:

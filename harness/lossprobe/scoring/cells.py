@@ -55,4 +55,4 @@ def label_class(z: float) -> int:
 
 
 def distances(xs: Floats) -> Integers:
-    return DISTANCE_BY_QUARTER[np.abs(xs).view(np.int64) >> QUARTER_SHIFT]
+    return np.take(DISTANCE_BY_QUARTER, np.abs(xs).view(np.int64) >> QUARTER_SHIFT)

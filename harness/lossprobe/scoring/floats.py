@@ -19,7 +19,8 @@ def dtype_of(format: Format) -> np.dtype[Any]:
     if format.name == "bfloat16":
         import ml_dtypes  # takes half a second, so nothing else here depends on it
 
-        return np.dtype(ml_dtypes.bfloat16)
+        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return dtype
     return np.dtype(format.name)
 
 

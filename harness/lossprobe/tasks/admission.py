@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -115,13 +116,15 @@ class Inspect:
         )
 
     def _flushes(self, bench: Bench) -> bool:
-        """Whether the library, in the candidate's floating-point mode, loses a subnormal product."""
+        """Whether the library, in the candidate's floating-point mode, flushes a product."""
         adapter, format = bench.caller.adapter, bench.target.format
         factors = [np.full(31, each).astype(bench.dtype) for each in (format.smallest_normal, 0.25)]
         if adapter.name == "math":
             return bool(bench.caller.guarded(lambda: 2.0**-1022 * factors[1].item(0) == 0, 1))
-        natives = lambda: map(adapter.to_native, factors)  # noqa: E731
-        multiply = lambda: adapter.to_numpy(math.prod(natives(), start=1))  # noqa: E731
+
+        def multiply() -> Any:
+            return adapter.to_numpy(adapter.to_native(factors[0]) * adapter.to_native(factors[1]))
+
         return not bench.caller.guarded(multiply, bench.caller.patience).astype(float).all()
 
 

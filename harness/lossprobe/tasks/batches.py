@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.scoring.floats import snap
-from lossprobe.scoring.judging import judge, telltale
+from lossprobe.scoring.judging import telltale
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Group, Point, Tally
+from lossprobe.scoring.truth import exact_at
 from lossprobe.tasks import inputs
 from lossprobe.tasks.bench import LENGTHS, Bench
 from lossprobe.tasks.examples import draw_examples
@@ -40,13 +41,13 @@ class Batches:
         pool = self._passing_points(bench)
         if not pool:
             return bench.finish()
-        sizes = LENGTHS[1:] if bench.caller.adapter.compiles else (2, 31, 256, 1000, 4099, 1 << 16)
-        sizes = (*(size for size in sizes if size < self.largest), self.largest)
+        usual = LENGTHS[1:] if bench.caller.adapter.compiles else (2, 31, 256, 1000, 4099, 1 << 16)
+        sizes = (*(size for size in usual if size < self.largest), self.largest)
         built = strategies.tuples(
             strategies.lists(strategies.sampled_from(pool), min_size=1, max_size=8),
             strategies.sampled_from(sizes),
         )
-        hardest = max(pool, key=lambda pair: abs(judge(bench.target, *pair, 0.0).exact))
+        hardest = max(pool, key=lambda pair: abs(exact_at(bench.target, *pair).value))
         batches = [([pair], size) for pair in (pool[0], hardest) for size in sizes]
         batches += [(pool, sizes[-1]), *draw_examples(built, _EXAMPLES, self.seed)]
         if self.subject.tests_nan:

@@ -79,7 +79,8 @@ class Diagnose:
         caller, point, group = bench.caller, self.point, self.point.group
         if caller.adapter.name not in _TRACED:
             raise Opaque(
-                f"operations are traced in NumPy, torch and JAX, and it runs on {caller.adapter.name}"
+                "operations are traced in NumPy, torch and JAX, and it runs on "
+                f"{caller.adapter.name}"
             )
         if point.layout != Layout():
             raise Opaque("it fails only in some array layouts")
@@ -142,9 +143,10 @@ class Diagnose:
                 for each in node.arguments
             ]
             listed = arguments[:1] if node.operation == "where" else arguments
+            listed = listed if len(listed) <= 3 else [*listed[:2], "..."]
             operation = Operation(
                 node.step,
-                f"{node.operation}({', '.join(listed if len(listed) <= 3 else [*listed[:2], '...'])})",
+                f"{node.operation}({', '.join(listed)})",
                 _place(node),
                 numbers.shortest(node.computed, name),
                 numbers.exact_text(context().nstr(context().mpf(exact), 17).lstrip("+"), 9),

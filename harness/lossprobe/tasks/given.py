@@ -49,7 +49,9 @@ class Replay:
             self._require(x, *function.domain, "input", start * width, nan_allowed=True)
             z = self._labels(start, stop, width, inputs.size)
             if function.rows:
-                measure_rows(bench, *(snap(each, format).reshape(-1, width) for each in (x, z)))
+                measure_rows(
+                    bench, snap(x, format).reshape(-1, width), snap(z, format).reshape(-1, width)
+                )
             else:
                 bench.measure(snap(x, format), snap(z, format))
         return bench.finish()
@@ -66,7 +68,7 @@ class Replay:
         self._require(
             np.where(indices % 1 == 0, indices, np.nan), 0, width - 1, "class index", start
         )
-        return (indices[:, None] == np.arange(width)).astype(np.float64)
+        return np.asarray(indices[:, None] == np.arange(width), np.float64)
 
     def _require(
         self,

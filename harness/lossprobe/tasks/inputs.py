@@ -49,7 +49,7 @@ def hard_points(format: Format, domain: Interval) -> Floats:
 def _strata(format: Format, domain: Interval) -> tuple[Integers, Floats, Floats]:
     """Each binade's first ordinal, its number of floats, and the share of points up to its end."""
     powers = 2.0 ** np.arange(format.emin - format.precision + 1, format.emax + 1)
-    cuts = [powers, -powers, [0.0]]
+    cuts = [powers, -powers, np.zeros(1)]
     if 0 < domain[1] < math.inf:  # probabilities crowd against 1 as they do against 0
         cuts.append(domain[1] * (1 - 2.0 ** -np.arange(1, format.precision + 1)))
     low, high = to_ordinals(np.clip(domain, -format.largest, format.largest), format)

@@ -18,7 +18,7 @@ _ELITE = 16
 
 
 def place_rows(x: Floats, labels: Floats, of_probabilities: bool) -> tuple[Floats, Floats]:
-    """Where rows go in the tally: by spread or by the label's probability, and 1 or 0.5 for soft."""
+    """A row's place in the tally: its spread or its label's probability, and 0.5 if soft."""
     finite = np.where(np.isinf(x), np.nan, x)
     spread = np.minimum(np.fmax.reduce(finite, axis=1) - np.fmin.reduce(finite, axis=1), 1e308)
     position = x[np.arange(len(x)), labels.argmax(axis=1)] if of_probabilities else spread
@@ -65,7 +65,8 @@ def measure_rows(bench: Bench, x: Floats, labels: Floats, fair: bool = True) -> 
         for place, entry in block.entries.items()
     }
     bench.tally.absorb(block)
-    return np.where(kinds <= max(SCORED), errors, 0).reshape(len(x), width).max(axis=1)
+    worst: Floats = np.where(kinds <= max(SCORED), errors, 0).reshape(len(x), width).max(axis=1)
+    return worst
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,9 @@ def _simplify_pair(bench: Bench, point: Point, fails: Fails, any_soft_label: boo
 def _simplify_batch(bench: Bench, group: Group, size: int, fails: Fails) -> Point:
     pairs = list(zip(group.xs, group.zs, strict=True))
     shorter = [[pair] for pair in pairs] + [[pairs[0], pair] for pair in pairs[1:]]
-    groups = (Group(*zip(*pattern, strict=True), batch=size) for pattern in shorter)  # type: ignore[call-arg, misc]
+    groups = (
+        Group(tuple(x for x, _ in each), tuple(z for _, z in each), batch=size) for each in shorter
+    )
     group = next((each for each in groups if fails(batch_point(each))), group)
     if not bench.caller.adapter.compiles:  # each size would be compiled
         size = Integer.shrink(

@@ -54,7 +54,7 @@ class Sweep:
         fits = fit_blocks(bench.target, *ends, self.label)
         scorer = Blocks(bench.target, fits)
         positions, labels = np.arange(BLOCK), np.full(BLOCK, self.label)
-        remaining = firsts[~fits.usable].tolist()
+        remaining: list[int] = firsts[~fits.usable].tolist()
         for index in np.flatnonzero(fits.usable).tolist():
             x, z = scorer.inputs(blocks[index], self.label)
             bench.announce(x, labels)
@@ -64,7 +64,9 @@ class Sweep:
                 remaining.append(blocks[index])
                 continue
             if got.dtype != np.float32 or not got.flags.carray:
-                got = np.require(got, np.float32 if got.dtype == np.float32 else np.float64, "CWA")
+                got = np.require(
+                    got, np.float32 if got.dtype == np.float32 else np.float64, ["C", "W", "A"]
+                )
             if not scorer.score(index, got):
                 points = _floats(positions + blocks[index], bench), labels, got
                 scores = bench.screen.review(*points, scorer.errors, scorer.kinds)
