@@ -135,7 +135,12 @@ CALLING = (
     ),
     Option("log-likelihood", parsing.switch, "", "it returns the negative of the loss"),
     Option("extract", parsing.switch, "", "run only the named definition and what it needs"),
-    Option("device", one_of("cpu", "cuda"), "NAME", "cpu or cuda, for torch and JAX"),
+    Option(
+        "device",
+        one_of("cpu", "cuda"),
+        "NAME",
+        "cpu, or cuda for torch and JAX (not yet tried on a GPU)",
+    ),
 )
 GATING = (
     Option(

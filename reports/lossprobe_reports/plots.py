@@ -184,7 +184,7 @@ def histogram(result: Result) -> Plot:
     for style, summary in _series(result):
         total, shares = sum(count for _, count in summary.histogram), dict[float, float]()
         for ceiling, count in summary.histogram if total > 0 else ():
-            top = min(max(ceiling, 2 * _SMALLEST_ERROR), 10.0**scale.decades)
+            top = min(max(ceiling, 0.25), 10.0**scale.decades)
             shares[top] = shares.get(top, 0) + count / total
         steps: list[tuple[float, float]] = []
         for top, share in shares.items():

@@ -19,6 +19,7 @@ from lossprobe.oracle.interpolation import (
     LABEL,
     NEEDS_NUMBER,
     RADIUS,
+    ROUNDS_TO,
     TERMS,
     ULP,
     Fits,
@@ -200,12 +201,14 @@ def _score_block(
     fit, kind, peak, worst = fits[block], Kind.OK.value, 0.0, 0
     # Failures come in runs, so after a failing block the first pass would only be wasted.
     first_pass = int(block > 0 and claims[block - 1, 0] > Kind.OK.value)
-    if fit[NEEDS_NUMBER] and not np.isfinite(got[0]):
+    if got[0] == fit[ROUNDS_TO] or (fit[NEEDS_NUMBER] and not np.isfinite(got[0])):
         alike = 0
         for at in range(BLOCK):
             alike += (got[at] == got[0]) | (np.isnan(got[at]) & np.isnan(got[0]))
         if alike == BLOCK:
-            kind, first_pass = Kind.NAN.value if np.isnan(got[0]) else Kind.OVERFLOW.value, 2
+            first_pass = 2
+            if fit[NEEDS_NUMBER]:
+                kind = Kind.NAN.value if np.isnan(got[0]) else Kind.OVERFLOW.value
     for thorough in range(first_pass, 2):
         if thorough:
             find_scores((settings, fit, got, lanes, errors, kinds))

@@ -22,14 +22,14 @@ _NODES = np.cos(np.pi * np.arange(2 * TERMS + 1) / (2 * TERMS))
 _FIT = np.linalg.inv(np.vander(_NODES[1::2], TERMS, increasing=True))
 _AT_EXTREMA = np.vander(_NODES[::2], TERMS, increasing=True)
 
-CENTRE, RADIUS, LABEL, CALM_MISS, ULP, NEEDS_NUMBER = range(3 * TERMS, 3 * TERMS + 6)
+CENTRE, RADIUS, LABEL, CALM_MISS, ULP, NEEDS_NUMBER, ROUNDS_TO = range(3 * TERMS, 3 * TERMS + 7)
 
 
 class Fits(NamedTuple):
     rows: Floats
-    """For each block, the polynomials in [-1, 1] for value, magnitude and leverage; then its
-    CENTRE, RADIUS and LABEL, the CALM_MISS below which an output needs no closer look, the ULP,
-    and NEEDS_NUMBER if nothing could excuse a NaN or an infinity.
+    """For each block, the polynomials in [-1, 1] for value, magnitude and leverage, and then:
+    its CENTRE, RADIUS and LABEL; the CALM_MISS below which an output needs no closer look; the ULP;
+    NEEDS_NUMBER if nothing could excuse a NaN or an infinity; the infinity that it all ROUNDS_TO.
     """
     usable: Array
     differences: bool
@@ -58,12 +58,15 @@ def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> F
         0 < label < target.limits.flushed_below
     )
     needs_number = ~misread & (np.abs(values).max(axis=1) < target.format.largest * 0.999)
+    overflows = np.abs(values).min(axis=1) > target.format.largest * 1.001
+    rounds_to = np.where(overflows, values[:, 0] * np.inf, np.nan)
     constants = (
         centres,
         radii,
         np.full_like(centres, label),
         *_calm(target, fits[1], label),
         needs_number,
+        rounds_to,
     )
     differences = bool((np.abs(values) != magnitudes)[usable].any())
     return Fits(np.column_stack([*fits, *constants]), usable, differences)
