@@ -136,7 +136,9 @@ def assert_pasted_fix_passes(name, params, library, folder, **options):
     assert "lossprobe" not in fix.source
     (folder / "pasted.py").write_text(fix.source)
     report = lossprobe.check(f"{folder}/pasted.py:{fix.name}", **options)
-    assert report.passed, str(report)
+    assert report.passed, [
+        (each.dtype, each.quantity, each.failures[0]) for each in report.results if each.failures
+    ]
     assert not report.run.skipped
     assert {(each.function, each.library) for each in report.results} == {(name, library)}
     assert params.items() <= report.results[0].params.items()

@@ -65,18 +65,23 @@ def table_text(table: tables.Table) -> str:
     if not table.rows:
         return f"{table.title}\n  none"
     rows = [[printable(cell) for cell in row] for row in (table.headers, *table.rows)]
-    # tabulate leaves two spaces between columns, and wants two more beside a header.
-    widths = [max(len(header) + 2, *map(len, cells)) for header, *cells in zip(*rows, strict=True)]
-    while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
-        widths[widths.index(max(widths))] -= 1
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    words = [
+        max(len(word) for cell in column for word in cell.split(" "))
+        for column in zip(*rows, strict=True)
+    ]
+    while sum(widths) + 2 * (len(widths) - 1) > WIDTH:  # fold between words first
+        widths[max(range(len(widths)), key=lambda at: (widths[at] > words[at], widths[at]))] -= 1
     headers, *body = (
         [
-            textwrap.fill(cell, width - margin, break_on_hyphens=False)
+            textwrap.fill(cell, width or 1, break_on_hyphens=False)
             for cell, width in zip(row, widths, strict=True)
         ]
-        for row, margin in zip(rows, [2, *[0] * len(table.rows)], strict=True)
+        for row in rows
     )
-    return f"{table.title}\n{tabulate(body, headers, disable_numparse=True)}"
+    # Headers go in as a row, because tabulate would pad each by two columns.
+    lines = [headers, ["-" * width for width in widths], *body]
+    return f"{table.title}\n{tabulate(lines, tablefmt='plain', disable_numparse=True)}"
 
 
 def _findings(run: Run) -> Iterator[str]:

@@ -51,18 +51,20 @@ def weighted_bce_logits(logits: Any, labels: Any, pos_weight: float = 1) -> Any:
 
 def bce_probs(probs: Any, labels: Any) -> Any:
     p, z = widen(probs), widen(labels)
-    # Inside the logarithm, so that a term with no weight is 0 in the gradient too.
-    positive, negative = z * log(where(z == 0, 1, p)), (1 - z) * log1p(-where(z == 1, 0, p))
-    return narrow(0 - (positive + negative), probs)
+    # Guarded inside the logarithms, so that a term with no weight is 0 in the gradient too.
+    positive, q = log(where(z == 0, 1, p)), where(z == 1, 0, p)
+    # Above 1/4, log is as good as log1p, and XLA's float64 log1p is off by up to 130 ULP.
+    negative = where(q > 0.25, log(1 - q), log1p(-where(q > 0.25, 0, q)))
+    return narrow(0 - (z * positive + (1 - z) * negative), probs)
 
 
 def focal(logits: Any, labels: Any, gamma: float = 2, alpha: float | None = None) -> Any:
     x, z = widen(logits), widen(labels)  # the power multiplies its base's error by gamma
     size, wrong_side = where(x > 0, x, -x), where(x > 0, 1 - z, z)
-    bounded = where(size > 800, 800, size)
-    bend = log1p(exp(-bounded))
+    tail = exp(-where(size > 800, 800, size))
+    bend = log1p(tail)
     loss = wrong_side * where(wrong_side == 0, 0, size) + bend
-    miss = exp(-bounded) - wrong_side * expm1(-bounded)  # (1 - p_t) * (1 + exp(-size))
+    miss = tail + wrong_side * (1 - tail)  # (1 - p_t) * (1 + tail)
     # A tiny power goes in as two halves: it must not underflow before it meets a huge loss.
     tiny = constant(miss) ** max(gamma, 1) < 1e-290
     half = where(tiny & (miss > 0), miss * 2.0**100, 1) ** (gamma / 2) * 2.0 ** (-50 * gamma)

@@ -34,6 +34,8 @@ def fix_for(function: Function, params: Params, library: str, labels_first: bool
     changed = re.sub(r"\((\w+), labels", r"(labels, \1", signature) if labels_first else signature
     for parameter, value in params:
         changed = re.sub(rf"{parameter}=[^,)]+", f"{parameter}={value!r}", changed)
+    if (library, name) == ("jax", "softmax_ce"):  # run eagerly, it compiles 80 steps for each shape
+        changed = f"@jax.jit\n{changed}"
     return Fix(library, name, _without_unused_imports(source.replace(signature, changed)))
 
 
