@@ -145,6 +145,17 @@ def test_the_oracle_names_each_damage_as_mpmath_does(name, quantity, format, flu
             )
 
 
+def test_a_flush_at_the_very_edge_of_the_normal_range_is_a_note():
+    x = math.log(FLOAT64.smallest_normal) + 1e-13  # the truth is a few hundred ULPs above it
+    for budget, flushes, kind in [
+        (1e3, True, Kind.FLUSH_TO_ZERO),
+        (10, True, Kind.LOST_DIGITS),
+        (1e3, False, Kind.LOST_DIGITS),
+    ]:
+        target = target_of("sigmoid", "value", FLOAT64, budget=budget, flushes=flushes)
+        assert judge(target, x, 0.0, 0.0).kind == kind
+
+
 def test_a_result_just_below_a_power_of_two_is_measured_in_the_finer_ulp():
     target = target_of("sigmoid", "value", FLOAT32)
     x, got = np.array([50.0]), np.array([1 - 15 * 2.0**-24])

@@ -56,6 +56,8 @@ class Limits(NamedTuple):
     largest: Any
     flushed_below: Any
     """The smallest normal if the candidate's backend was seen to flush subnormals, else 0."""
+    flush_error: Any
+    """What such a backend may lose: a result just above that can still round to below it."""
 
 
 def classify(
@@ -80,7 +82,7 @@ def classify(
     # past the budget would make the budget itself the reported maximum.
     blurred = (z > 0) & (z < 1) & (error >= 1)
     lost_subnormal = (got == 0) & (error >= 1) & (abs(nearest) < limits.smallest_normal)
-    within_flush = ((kind != Kind.OK) | blurred) & (abs(got - nearest) < limits.flushed_below)
+    within_flush = ((kind != Kind.OK) | blurred) & (abs(got - nearest) < limits.flush_error)
     kind = where(lost_subnormal | within_flush, Kind.FLUSH_TO_ZERO, kind)
     kind = where((got < limits.lowest) | (got > limits.highest), Kind.OUT_OF_RANGE, kind)
     kind = where(abs(got) == math.inf, where(got == nearest, Kind.OK, Kind.OVERFLOW), kind)

@@ -19,6 +19,7 @@ class Target:
     @property
     def limits(self) -> Limits:
         lowest, highest = self.function.range if self.quantity == "value" else REALS
+        slack = min(self.budget * self.format.smallest, self.format.smallest_normal / 8)
         return Limits(
             budget=self.budget,
             lowest=lowest,
@@ -27,4 +28,5 @@ class Target:
             smallest_normal=self.format.smallest_normal,
             largest=self.format.largest,
             flushed_below=self.format.smallest_normal if self.flushes else 0.0,
+            flush_error=(self.format.smallest_normal + slack) * self.flushes,
         )
