@@ -29,6 +29,7 @@ QUICK = {"dtype": "float64", "points": 20_000}
             ["lossy", "lossy"],
             "dataset labels; returns grad,hess",
         ),
+        ("lightgbm_metric", "bce-logits", ["accurate"], "returns _,value,_; returns a mean"),
         ("softmax_with_indices", "softmax-ce", ["lossy"], "index labels; returns a mean"),
     ],
 )

@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, cli
 
+from helpers import ROOT, cli
 from lossprobe import config, options
 
 PAGES = [

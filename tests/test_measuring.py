@@ -185,6 +185,13 @@ def test_stable_is_accurate_with_parameters(param):
     assert [each.verdict for each in report.results] == ["accurate"] * 3
 
 
+@pytest.mark.parametrize("gamma", [5, 16])
+def test_stable_focal_in_float64_keeps_the_documented_bound(gamma):
+    assert lossprobe.check(
+        "stable", param={"gamma": gamma}, dtype="float64", max_ulp=4 + 4 * gamma
+    ).passed
+
+
 def test_the_budget_and_the_threshold_move_the_gate():
     options = {"dtype": "float32", "points": 50_000}
     assert not lossprobe.check("tf-formula", **options).passed

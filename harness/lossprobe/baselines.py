@@ -9,7 +9,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -32,7 +32,7 @@ _ORDINARY_BINADES = (-8, 11)  # outside them a search is too sparse to place a s
 
 class Accepted(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     kind: str
-    labels: str
+    labels: Literal["0", "1", "soft", "hard", "none", "batch"]
     ranges: list[str]
     max_ulp: Annotated[float, msgspec.Meta(ge=0)] = 0
     witnesses: list[str] = []
@@ -44,7 +44,7 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
     function: str
     dtype: Literal["float16", "bfloat16", "float32", "float64"]
     quantity: Literal["value", "grad", "hess"]
-    labels: list[str]
+    labels: list[Literal["0", "1", "soft", "hard", "none"]]
     accepted: list[Accepted]
 
     @property
@@ -182,12 +182,12 @@ class Baseline:
         )
 
 
-def _labels(finding: Finding) -> str:
+def _labels(finding: Finding) -> Any:
     return finding.label_class if finding.witness.batch is None else "batch"
 
 
 def _accept(
-    kind: str, labels: str, group: list[Finding], real: list[Finding], result: Result
+    kind: str, labels: Any, group: list[Finding], real: list[Finding], result: Result
 ) -> Accepted:
     spans: list[list[float]] = []
     for low, high in sorted([*map(float.fromhex, each.range)] for each in group):

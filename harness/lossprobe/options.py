@@ -48,6 +48,8 @@ class Settings:
     max_ulp: float = 10.0
     fail_on: str = "lossy"
     strict: bool = False
+    illustrated: bool = True
+    """Whether to take the timings and the heat map, which only reports show."""
     hints: Hints = Hints()  # noqa: RUF009 (frozen)
 
 

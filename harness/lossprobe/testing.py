@@ -64,7 +64,7 @@ def assert_stable(
 ) -> api.Report:
     """`lossprobe check` as an assertion. It takes any callable, closures and lambdas included."""
     __tracebackhide__ = True
-    job = api.job_for(candidate, options.parse(given, prefix=""))
+    job = api.job_for(candidate, options.parse(given, prefix="") | {"illustrated": False})
     with _lock:
         accepted = Baseline(Path(baseline)) if baseline else None
         report = api.without_errors(api.measure([job], accepted, pool=_shared_pool(job)))

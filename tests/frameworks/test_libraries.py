@@ -1,5 +1,7 @@
 """The real libraries, by name and as people call them. Nothing here may skip."""
 
+import runpy
+
 import numpy as np
 import pytest
 
@@ -106,7 +108,8 @@ def test_the_fault_is_found_and_replays(case):
             ["wrong", "wrong"],
             "tensorflow (n, 1) arrays",
         ),
-        (loss("frameworks.py:mlx_mean"), {}, "bce-logits", ["lossy", "lossy"], "on mlx"),
+        # Its mean drifts by thousands of ULPs over a large batch.
+        (loss("frameworks.py:mlx_mean"), {}, "bce-logits", ["wrong", "lossy"], "on mlx"),
         (
             "torch.nn:BCEWithLogitsLoss",
             {"param": "pos_weight=3", "labels": 1},
@@ -146,6 +149,12 @@ def test_the_torch_module_example_has_a_nan_gradient():
     assert (value.function, value.params["gamma"]) == ("focal", 0.5)
     assert "nan" not in kinds(value)
     assert abs(floats(finding(grad, "nan", "1").witness.inputs)[0]) == 17
+
+
+def test_a_custom_autograd_function():
+    custom = runpy.run_path(loss("frameworks.py"))["torch_custom_backward"]()
+    report = lossprobe.check(custom, dtype="float32", points=30_000)
+    assert [each.verdict for each in report.results] == ["accurate", "lossy"]
 
 
 def test_a_detached_output_has_its_gradient_skipped():

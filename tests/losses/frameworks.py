@@ -70,3 +70,19 @@ def jax_where(x):
 
     small = jnp.log1p(jnp.exp(x))
     return jnp.where(x > 20, x, small)
+
+
+def torch_custom_backward():
+    import torch
+
+    class Softplus(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return torch.logaddexp(x, torch.zeros_like(x))
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return upstream * (1 - torch.sigmoid(-ctx.saved_tensors[0]))
+
+    return Softplus

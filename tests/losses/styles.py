@@ -73,3 +73,8 @@ def one_row(probabilities, target):
 def clipped_scalar(x, y):
     p = min(max(0.5 + math.tanh(x / 2) / 2, 1e-7), 1 - 1e-7)
     return -y * math.log(p) - (1 - y) * math.log(1 - p)
+
+
+def lightgbm_metric(preds, train_data):
+    each = good(preds, train_data.get_label())
+    return "logloss", each.mean(), False

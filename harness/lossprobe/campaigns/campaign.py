@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from lossprobe import gate
 from lossprobe.baselines import Baseline
-from lossprobe.campaigns.store import Writer
 from lossprobe.campaigns.stream import Stream
+from lossprobe.campaigns.writing import Writer
 from lossprobe.candidates.registry import check_name
 from lossprobe.errors import FatalError, LossprobeError
 from lossprobe.options import Settings

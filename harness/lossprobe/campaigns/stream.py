@@ -11,13 +11,14 @@ import numpy as np
 
 from lossprobe import witnesses
 from lossprobe.campaigns.state import Packed
-from lossprobe.campaigns.store import Writer, identity_of
+from lossprobe.campaigns.writing import Writer, identity_of
 from lossprobe.errors import LossprobeError
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import Admitted
 from lossprobe.pipeline.gathering import Gathering
 from lossprobe.pipeline.measuring import conclude, refine_edges
-from lossprobe.pipeline.planning import Plan, plan, witness_tasks
+from lossprobe.pipeline.planning import Plan, plan
+from lossprobe.pipeline.points import witness_tasks
 from lossprobe.scoring.cells import LABEL_CLASSES, SOFT, label_class
 from lossprobe.scoring.floats import from_ordinals, to_ordinals
 from lossprobe.scoring.kinds import SCORED, TESTED, UNMEASURED, Kind
@@ -177,7 +178,7 @@ class Stream:
         state, settings, before = self.state, self._settings, self._yield()
         known = self._store.witnesses_after(self._scope, state.last_witness)
         tasks = witness_tasks(
-            self._usual,
+            self._usual.labels,
             gathering.subject,
             settings,
             tuple(witnesses.read(text) for _, text in known),

@@ -98,7 +98,11 @@ def bind(
         }
 
     arguments = set_reduction = None
-    if hints.build == "yes" or (hints.build is None and _needs_building(found, offered | required)):
+    if method is None and "ctx" in (_parameters(getattr(found, "forward", None)) or {}):
+        method = "apply"  # a torch.autograd.Function
+    if hints.build == "yes" or (
+        hints.build is None and method != "apply" and _needs_building(found, offered | required)
+    ):
         arguments = take(found, catch_all=not isinstance(found, type) or _takes_anything(found))
         missing = _unfilled(_parameters(found) or {}, arguments)
         if missing:

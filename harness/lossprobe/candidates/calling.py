@@ -32,6 +32,10 @@ class BadOutput(LossprobeError):
     """The candidate returned something of the wrong type or shape."""
 
 
+class Unavailable(LossprobeError):
+    """The candidate has no way to give this quantity."""
+
+
 @dataclass
 class Dataset:
     """Labels as XGBoost and LightGBM hand them to an objective."""
@@ -75,7 +79,7 @@ class Caller:
             lambda: adapter_for(convention.library, candidate.hints.device), PATIENCE_SECONDS
         )
         self.binding = self.guarded(self._bind, PATIENCE_SECONDS)
-        self._quantity = quantity or convention.returns[0]
+        self._quantity = quantity or convention.measured[0]
         self.uses_sibling = False
         self.output_index, self.derivatives = self._source()
         self.output_library = convention.library
@@ -272,7 +276,3 @@ class Caller:
         if self.derivatives:
             parts.append(f"{self._quantity} by autodiff")
         return "; ".join(parts)
-
-
-class Unavailable(LossprobeError):
-    """The candidate has no way to give this quantity."""

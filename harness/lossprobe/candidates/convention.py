@@ -55,6 +55,10 @@ class Convention:
     labelled: bool = True
 
     @property
+    def measured(self) -> tuple[str, ...]:
+        return tuple(each for each in self.returns if each != "_")
+
+    @property
     def one_at_a_time(self) -> bool:
         """Whether each call gives one element, or one row."""
         return self.reduction != "none" or self.shape == ("1d" if self.rows else "scalar")

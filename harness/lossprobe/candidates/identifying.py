@@ -74,7 +74,9 @@ def _hypotheses(
         [function] if function else matching.functions_like(convention.rows, convention.labelled)
     )
     fitting = [each for each in functions if params.keys() <= dict(each.params({})).keys()]
-    for quantity in returns[:1] if returns else ("value", "grad", "hess"):
+    for quantity in (
+        [each for each in returns if each != "_"][:1] if returns else ("value", "grad", "hess")
+    ):
         for each in fitting or functions:
             if quantity in each.quantities:
                 declared = _declared(caller, each)
@@ -98,7 +100,7 @@ def _declared(caller: Caller, function: Function) -> dict[str, float | None]:
 def name_outputs(
     observation: Observation, identity: Identity, quantities: tuple[str, ...] | None
 ) -> tuple[str, ...]:
-    """What each returned value is. An array that fits nothing is an error, never passed over."""
+    """What each measured value is. An array that fits nothing is an error, never passed over."""
     first, within = identity.hypothesis, tolerance(observation.caller)
     if (
         len(observation.outputs) == 1
@@ -121,7 +123,8 @@ def name_outputs(
         ]
         if observed and not fitting:
             raise LossprobeError(
-                f"it returns {len(observation.outputs)} values: name them, as in --returns "
+                f"it returns {len(observation.caller.convention.returns)} values: name them, as "
+                "in --returns "
                 "grad,hess or --returns value,_ (an underscore is not measured)"
             )
         names.append(fitting[0] if fitting else "_")

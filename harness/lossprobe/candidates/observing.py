@@ -18,7 +18,7 @@ MakeCaller = Callable[..., Caller]
 class Observation:
     caller: Caller
     outputs: list[Observed]
-    """For each value that the candidate returns; empty where it is no array of numbers."""
+    """For each value that is measured; empty where it is no array of numbers."""
 
 
 def typed(caller: Caller, probes: Probes) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ def observe(
             failure = failure or error
             continue
         settled = observation.caller.convention
-        for name, observed in zip(settled.returns[1:], others, strict=True):
+        for name, observed in zip(settled.measured[1:], others, strict=True):
             try:
                 observed[probes] = outputs_on(make(settled, name), probes)
             except (Raised, BadOutput):
@@ -73,14 +73,27 @@ def _first_look(
         return caller.raw(*((each[0] for each in natives) if convention.looped else natives))
 
     output = caller.guarded(call, caller.patience)
-    count = len(output) if isinstance(output, tuple) else 1
-    if hints.returns is not None and len(hints.returns) != count:
-        raise BadOutput(f"it returned {count} values, but --returns names {len(hints.returns)}")
-    returns = hints.returns or ("value", *(f"#{at}" for at in range(1, count)))
-    convention = dataclasses.replace(convention, returns=returns)
-    first = caller.guarded(
-        lambda: caller.to_array(output[0] if isinstance(output, tuple) else output), caller.timeout
+    values = output if isinstance(output, tuple) else (output,)
+    if hints.returns is not None and len(hints.returns) != len(values):
+        raise BadOutput(
+            f"it returned {len(values)} values, but --returns names {len(hints.returns)}"
+        )
+    # Such as a metric's name and direction in LightGBM, or a dictionary of extras.
+    numeric = [
+        at
+        for at, each in enumerate(values)
+        if len(values) == 1 or not isinstance(each, str | bool | dict | None)
+    ]
+    guessed = (
+        "_" if at not in numeric else f"#{at}" if at > numeric[0] else "value"
+        for at in range(len(values))
     )
+    returns = hints.returns or tuple(guessed)
+    convention = dataclasses.replace(convention, returns=returns)
+    if not values or not convention.measured:
+        raise BadOutput("it returned nothing to measure")
+    main = values[returns.index(convention.measured[0])]
+    first = caller.guarded(lambda: caller.to_array(main), caller.timeout)
     if not convention.looped and first.size == 1 and hints.reduction != "none":
         reduction = hints.reduction or _mean_or_sum(make, convention, probes, float(first.item()))
         convention = dataclasses.replace(convention, reduction=reduction)
@@ -88,7 +101,7 @@ def _first_look(
         raise BadOutput(
             f"it returned shape {first.shape}, not the {hints.reduction} of --reduction"
         )
-    return Observation(make(convention), [{} for _ in returns])
+    return Observation(make(convention), [{} for _ in convention.measured])
 
 
 def _mean_or_sum(make: MakeCaller, convention: Convention, probes: Probes, batch: float) -> str:

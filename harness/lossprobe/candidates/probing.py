@@ -220,9 +220,12 @@ class Probe:
 
     def _conclude(self, best: _Attempt) -> Probed:
         caller, hypothesis = best.observation.caller, best.identity.hypothesis
-        returns = self.candidate.hints.returns or name_outputs(
-            best.observation, best.identity, self.quantities
-        )
+        returns = self.candidate.hints.returns
+        if returns is None:
+            names = iter(name_outputs(best.observation, best.identity, self.quantities))
+            returns = tuple(
+                each if each == "_" else next(names) for each in caller.convention.returns
+            )
         own_format = None
         if caller.convention.library == "math":
             outputs = np.concatenate(

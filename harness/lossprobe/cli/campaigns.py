@@ -47,7 +47,7 @@ def fuzz(
         raise LossprobeError(f"--for {error}") from None
     from lossprobe import api
     from lossprobe.campaigns.campaign import run_campaign
-    from lossprobe.campaigns.store import Writer
+    from lossprobe.campaigns.writing import Writer
     from lossprobe.cli import presenting, projects
     from lossprobe.pipeline.running import open_pool, progress_bar
 

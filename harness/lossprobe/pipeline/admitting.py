@@ -59,7 +59,7 @@ def admit(
     function = _named_function(pool, job)
     probed = _probe(pool, job, function, fingerprinted)
     check_params(probed.function, settings)
-    returned = [each for each in probed.convention.returns if each != "_"]
+    returned = probed.convention.measured
     for dtype in settings.dtype or default_dtypes or DTYPES:
         if not settings.dtype and probed.own_format not in (None, dtype):
             yield Omission(name, f"it computes in {probed.own_format}, on Python floats", dtype)

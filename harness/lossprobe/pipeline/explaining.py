@@ -8,7 +8,7 @@ from lossprobe.errors import LossprobeError
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import Admitted, admit
 from lossprobe.pipeline.job import Job
-from lossprobe.pipeline.planning import given_point
+from lossprobe.pipeline.points import given_point
 from lossprobe.pipeline.running import run_jobs
 from lossprobe.tasks.explaining import Diagnose
 from lossprobe.tasks.timing import Time

@@ -158,7 +158,7 @@ def _heat_map(gathering: Gathering, plan: Plan) -> HeatMap | None:
 
 
 def _time(gathering: Gathering, settings: Settings, plan: Plan) -> list[Timing]:
-    if settings.at is not None or not gathering.complete:
+    if settings.at is not None or not settings.illustrated or not gathering.complete:
         return []
     label = 1.0 if 1.0 in plan.labels or None in plan.labels else plan.labels[0]
     timings = gathering.pool.run(

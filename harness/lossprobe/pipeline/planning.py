@@ -11,14 +11,14 @@ from lossprobe.options import MOST_POINTS, Settings
 from lossprobe.pipeline.admitting import Admitted
 from lossprobe.pipeline.input_files import InputFile
 from lossprobe.pipeline.job import Witnesses
+from lossprobe.pipeline.points import applies, given_point, witness_tasks
 from lossprobe.scoring.floats import snap, to_ordinals
-from lossprobe.scoring.tally import Group, Layout, Point
 from lossprobe.tasks import layouts, search, sweep
-from lossprobe.tasks.batches import LARGEST_BATCH, Batches, batch_point
+from lossprobe.tasks.batches import LARGEST_BATCH, Batches
 from lossprobe.tasks.given import OnePoint, Replay
 from lossprobe.tasks.inputs import listed_soft_labels
 from lossprobe.tasks.monotonic import Monotonic
-from lossprobe.tasks.rows import CLASS_COUNTS, RowSearch, row_point
+from lossprobe.tasks.rows import CLASS_COUNTS, RowSearch
 from lossprobe.tasks.subject import Labels, Subject
 
 DEFAULT_POINTS = 1 << 20
@@ -48,18 +48,21 @@ def plan(
     made = _plan(admitted, settings, file)
     if isinstance(made, str) or settings.at or file:
         return made
-    function, cheap = admitted.subject.target.function, not admitted.subject.convention.looped
-    drawn = (
-        cheap
-        and function.compiled
-        and not function.rows
-        and (settings.points or DEFAULT_POINTS) >= DEFAULT_POINTS
+    subject, format = admitted.subject, admitted.subject.target.format
+    function = subject.target.function
+    cheap = function.compiled and not (function.rows or subject.convention.looped)
+    first = [] if made.exhaustive else witness_tasks(made.labels, subject, settings, witnesses)
+    hardened = [
+        each for each in settings.labels or () if 0 < each < 1 and snap(each, format) in (0, 1)
+    ]
+    return replace(
+        made,
+        tasks=lambda: itertools.chain(first, made.tasks()),
+        heat_map=cheap
+        and settings.illustrated
+        and (settings.points or DEFAULT_POINTS) >= DEFAULT_POINTS,
+        remarks=(*made.remarks, *(f"label {each} rounds to a hard one" for each in hardened[:1])),
     )
-    first, rest = (
-        [] if made.exhaustive else witness_tasks(made, admitted.subject, settings, witnesses),
-        made.tasks,
-    )
-    return replace(made, tasks=lambda: itertools.chain(first, rest()), heat_map=drawn)
 
 
 def _plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Plan | str:
@@ -92,8 +95,7 @@ def _plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Pla
     if settings.exhaustive and (format.bits < 64 or settings.dtype == ("float64",)):
         raise LossprobeError(
             f"--exhaustive would take {total:.3g} points in {format.name}, over the limit of "
-            f"{most:,}; "
-            "narrow --logits or --labels"
+            f"{most:,}; narrow --logits or --labels"
         )
     remarks = [f"searched on a smaller budget, {budget:,} points, because {why}"] if why else []
     if settings.exhaustive:
@@ -244,53 +246,8 @@ def _replay(subject: Subject, file: InputFile, labels: tuple[float, ...]) -> Pla
     return Plan(tasks, count * len(sources), (None,) if stored_labels else labels)
 
 
-def given_point(subject: Subject, settings: Settings) -> Point:
-    assert settings.at is not None
-    function, format = subject.target.function, subject.target.format
-    if len(settings.at) != 1 + function.labelled:
-        raise LossprobeError(
-            f"--at must be {'X,Z' if function.labelled else 'X'} for {function.name}"
-        )
-    xs, *labels = (tuple(snap(each, format).tolist()) for each in settings.at)
-    zs = labels[0] if labels else (0.0,) * len(xs)
-    if any(x < function.domain[0] or x > function.domain[1] for x in xs):
-        raise LossprobeError(f"--at lies outside the domain of {function.name}")
-    if settings.batch and not function.rows:
-        return batch_point(Group(xs, zs, batch=settings.batch))
-    if function.rows != (len(xs) > 1):
-        wanted = "a row of two or more" if function.rows else "one input"
-        raise LossprobeError(f"--at takes {wanted} for {function.name}")
-    if function.rows:
-        return row_point(Group(xs, zs), function)
-    return Point(xs[0], zs[0], math.nan, 0.0, Layout(*settings.layout or ()))
-
-
-def _applies(subject: Subject, point: Point) -> bool:
-    reduces = subject.convention.reduction != "none" and subject.target.quantity == "value"
-    batched = point.group is not None and point.group.batch is not None
-    return (subject.takes_soft or point.z in (0, 1)) and (reduces or not batched)
-
-
 def _one_point(subject: Subject, settings: Settings) -> Plan | str:
     point = given_point(subject, settings)
-    if not _applies(subject, point):
+    if not applies(subject, point):
         return "it takes no soft labels, or --batch was given for what is no mean or sum"
     return Plan(lambda: iter([OnePoint(subject, point)]), 1, (point.z,))
-
-
-def witness_tasks(
-    plan: Plan, subject: Subject, settings: Settings, witnesses: Witnesses
-) -> list[Any]:
-    """For the inputs at which this result, or its like, failed before, if the plan covers them."""
-    tasks = []
-    for at, layout, batch in witnesses:
-        try:
-            point = given_point(subject, replace(settings, at=at, layout=layout, batch=batch))
-        except LossprobeError:
-            continue  # it belongs to another function
-        low, high = subject.domain
-        inside = all(low <= x <= high or (x != x and subject.tests_nan) for x in at[0])
-        labelled = point.z in plan.labels or (None in plan.labels and 0 < point.z < 1)
-        if inside and labelled and _applies(subject, point):
-            tasks.append(OnePoint(subject, point))
-    return tasks
