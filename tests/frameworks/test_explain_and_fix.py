@@ -14,7 +14,7 @@ from helpers import (
 @pytest.mark.parametrize("library", ["torch", "jax", "tensorflow"])
 @pytest.mark.parametrize(("name", "params"), FIXED, ids=str)
 def test_each_fix_is_accurate_in_value_and_gradient_when_pasted(name, params, library, tmp_path):
-    report = assert_pasted_fix_passes(name, params, library, tmp_path)
+    report = assert_pasted_fix_passes(name, params, library, tmp_path, workers=1)
     assert len(report.results) == 8
 
 
