@@ -65,3 +65,8 @@ def weigh(weight: Real, term: Real) -> Real:
 def ratio(mp: Context, weight: Real, divisor: Real) -> Real:
     """weight / divisor, with the limit from above at a zero divisor."""
     return weigh(weight, 1 / divisor if divisor else mp.inf)
+
+
+def decimal(value: Real, digits: int = 30) -> str:
+    """The same text from every mpmath: 1.3 writes "+inf"."""
+    return str(context().nstr(value, digits)).removeprefix("+")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lossprobe_references.formats import FORMATS
-from lossprobe_references.precision import context, evaluate
+from lossprobe_references.precision import decimal, evaluate
 
 # Every input is a float16 and a bfloat16, so that one vector serves all four formats.
 _SIZES = (2.0**-24, 2.0**-8, 1.0, 10.0, 17.0, 37.0, 89.0, 103.0, 744.0, 2.0**15, math.inf)
@@ -53,7 +53,7 @@ def vectors(function: str) -> Iterator[dict[str, Any]]:
                 "params": params,
                 "inputs": [_hex(each) for each in inputs],
                 **element,
-                "exact": context().nstr(exact, 30),
+                "exact": decimal(exact),
                 "rounded": {name: each.round(exact).hex() for name, each in FORMATS.items()},
             }
 

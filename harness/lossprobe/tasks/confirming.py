@@ -1,6 +1,6 @@
 """Recomputes in mpmath every point that a report will show, and finds a simple witness."""
 
-import contextlib
+import decimallib
 import functools
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from lossprobe.scoring.regions import Region
 from lossprobe.scoring.tally import Layout, Point
 from lossprobe.tasks.bench import Bench
 from lossprobe.tasks.subject import Subject
-from lossprobe_references.precision import context
+from lossprobe_references.precision import decimal
 from lossprobe_reports.model import NOT_ALONE
 from lossprobe_reports.numbers import shortest
 
@@ -43,7 +43,7 @@ def confirm(subject: Subject, kind: Kind, point: Point) -> Confirmed:
     return Confirmed(
         kind if kind in _OBSERVED else ruling.kind,
         point._replace(error=ruling.error),
-        context().nstr(ruling.exact, 30).lstrip("+"),
+        decimal(ruling.exact),
         float(ruling.ulp),
     )
 

@@ -19,7 +19,7 @@ from lossprobe.scoring.tally import Layout, Point
 from lossprobe.shipping import shown
 from lossprobe.tasks.bench import Bench
 from lossprobe.tasks.subject import Subject
-from lossprobe_references.precision import Real, context
+from lossprobe_references.precision import Real, context, decimal
 from lossprobe_reports import numbers
 from lossprobe_reports.model import Cause, Diagnosis, Operation
 
@@ -149,7 +149,7 @@ class Diagnose:
                 f"{node.operation}({', '.join(listed)})",
                 _place(node),
                 numbers.shortest(node.computed, name),
-                numbers.exact_text(context().nstr(context().mpf(exact), 17).lstrip("+"), 9),
+                numbers.exact_text(decimal(context().mpf(exact)), 9),
                 node.format.error(node.computed, exact) if finite else None,
             )
             known = steps.setdefault(node.step, operation)
