@@ -1,6 +1,6 @@
 """Recomputes in mpmath every point that a report will show, and finds a simple witness."""
 
-import decimallib
+import contextlib
 import functools
 import math
 from dataclasses import dataclass
