@@ -108,3 +108,9 @@ def view_of_input(logits, labels):
 
 def constant(logits, labels):
     return np.full_like(logits, 0.6931472)
+
+
+def works_only_near_one(logits, labels):
+    if ((np.abs(logits) > 1) | (np.abs(logits) < 0.1)).any():
+        raise ValueError("out of range")
+    return good(logits, labels)

@@ -46,7 +46,8 @@ class Layouts:
 
         answered = np.flatnonzero(~np.isin(base.kinds, (Kind.EXCEPTION, Kind.UNTESTED)))
         self._compare(bench, base, answered[::-1][None], _STRIDE)
-        self._compare(bench, base, answered[: count // 4 // _SHORT * _SHORT].reshape(-1, _SHORT), 1)
+        short = answered[: len(answered) // 4 // _SHORT * _SHORT]
+        self._compare(bench, base, short.reshape(-1, _SHORT), 1)
         self._compare(bench, base, answered[: count // 32].reshape(-1, _SINGLE), 1)
         return bench.finish()
 
