@@ -13,6 +13,7 @@ from lossprobe_reports import html, markdown, numbers, plots, tables, wording
 from lossprobe_reports.formats import render
 from lossprobe_reports.model import Result, Run
 
+SURVEY_POINTS = 1 << 17
 FOLDER = Path(__file__).parent / "published"
 
 
@@ -134,7 +135,10 @@ def main() -> None:
     plot.title = "-z*log(s) - (1-z)*log(1-s) in float32: largest ULP error by logit"
     (FOLDER / "naive.svg").write_text(html.render_plot(plot), encoding="utf-8")
 
-    surveys = {function: survey(function) for function in FUNCTIONS}
+    surveys = {
+        name: survey(name, points=None if name == "bce-logits" else SURVEY_POINTS)
+        for name in FUNCTIONS
+    }
     swept = survey("bce-logits", dtype="float32", quantity="value", labels=[0, 1], exhaustive=True)
     everything = Run(results=[each for run in (*surveys.values(), swept) for each in run.results])
     defects = recompute(everything)
@@ -150,7 +154,8 @@ def main() -> None:
         "Maxima and ranges are exact. [Full report](exhaustive.html).",
         headline("Its gradient in float32, searched", surveys["bce-logits"], ("grad",), ("0", "1")),
         verdict_grid(surveys),
-        "Each report covers all four dtypes.",
+        "Each report covers all four dtypes: bce-logits at the default effort, the others with "
+        f"{SURVEY_POINTS:,} points a result.",
         headline(
             "The built-in formulas in float32, searched", formulas, ("value",), ("0", "1", "soft")
         ),
