@@ -66,8 +66,8 @@ def focal(logits: Any, labels: Any, gamma: float = 2, alpha: float | None = None
     loss = wrong_side * where(wrong_side == 0, 0, size) + bend
     miss = tail + wrong_side * (1 - tail)  # (1 - p_t) * (1 + tail)
     # A tiny power goes in as two halves: it must not underflow before it meets a huge loss.
-    tiny = constant(miss) ** max(gamma, 1) < 1e-290
-    half = where(tiny & (miss > 0), miss * 2.0**100, 1) ** (gamma / 2) * 2.0 ** (-50 * gamma)
+    tiny = constant(miss) ** max(gamma, 1) <= 1e-290
+    half = where(tiny & (miss > 0), miss * 2.0**100, 1) ** (gamma / 2) * (2.0**-100) ** (gamma / 2)
     loss = where(tiny, loss * half * half, loss * where(tiny, 1, miss) ** gamma)
     loss = where(size * wrong_side == math.inf, size, loss * exp(-gamma * bend))
     if alpha is not None:

@@ -27,4 +27,5 @@ def row_max(x: Any) -> Any:
 
 
 def first_largest(x: Any) -> Any:
-    return jnp.arange(x.shape[-1]) == x.argmax(axis=-1, keepdims=True)
+    largest = x == row_max(x)  # not argmax, which fails on float64 unless x64 is on
+    return largest & (largest.cumsum(axis=-1) == 1)
