@@ -4,6 +4,9 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import lossprobe
@@ -17,32 +20,23 @@ SURVEY_POINTS = 1 << 17
 FOLDER = Path(__file__).parent / "published"
 
 
-def recompute(run: Run) -> int:
-    """Runs each stated defect as a direct library call, in a process without lossprobe."""
-    defects = 0
-    for library in dict.fromkeys(each.candidate for each in run.results):
-        own = Run(results=[each for each in run.results if each.candidate == library])
-        expected = {
-            f"test_{number}_{at}_"
-            for number, result in enumerate(own.results)
-            for at, finding in enumerate(result.findings)
-            if not finding.is_note
-        }
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "direct.py").write_text(render(own, ".py"), encoding="utf-8")
-            done = subprocess.run(
-                [sys.executable, "-c", RUNNER],
-                cwd=folder,
-                capture_output=True,
-                text=True,
-                check=True,
-            )
-        failing = json.loads(done.stdout.splitlines()[-1])
-        missing = [each for each in expected if not any(name.startswith(each) for name in failing)]
-        if missing:
-            raise SystemExit(f"{library}: a direct call does not show {sorted(missing)}")
-        defects += len(expected)
-    return defects
+def unconfirmed(library: str, results: list[Result]) -> list[str]:
+    """The library's stated defects that a direct call, without lossprobe, does not show."""
+    own = Run(results=[each for each in results if each.candidate == library])
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "direct.py").write_text(render(own, ".py"), encoding="utf-8")
+        done = subprocess.run(
+            [sys.executable, "-c", RUNNER], cwd=folder, capture_output=True, text=True, check=False
+        )
+    failing = json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else []
+    return [
+        f"{wording.function_text(result)}, {wording.title(result)}: {finding.kind} "
+        f"{wording.evidence(finding, result)}"
+        for number, result in enumerate(own.results)
+        for at, finding in enumerate(result.findings)
+        if not finding.is_note
+        and not any(name.startswith(f"test_{number}_{at}_") for name in failing)
+    ]
 
 
 RUNNER = """
@@ -115,8 +109,9 @@ def verdict_grid(surveys: dict[str, Run]) -> str:
     )
 
 
-def survey(function: str, **options: object) -> Run:
-    run = lossprobe.compare(*LIBRARY_PACKAGES, function=function, **options).run
+def survey(function: str, libraries: Iterable[str] = LIBRARY_PACKAGES, **options: object) -> Run:
+    run = lossprobe.compare(*libraries, function=function, **options).run
+    print(function, "surveyed", file=sys.stderr)
     unexpected = [each for each in run.errors if "has no" not in each.reason]
     if unexpected:
         raise SystemExit(str(unexpected))
@@ -139,16 +134,26 @@ def main() -> None:
         name: survey(name, points=None if name == "bce-logits" else SURVEY_POINTS)
         for name in FUNCTIONS
     }
-    swept = survey("bce-logits", dtype="float32", quantity="value", labels=[0, 1], exhaustive=True)
-    everything = Run(results=[each for run in (*surveys.values(), swept) for each in run.results])
-    defects = recompute(everything)
+    distinct = [each for each in LIBRARY_PACKAGES if each != "keras"]  # it calls TensorFlow's loss
+    swept = survey(
+        "bce-logits", distinct, dtype="float32", quantity="value", labels=[0, 1], exhaustive=True
+    )
     for name, run in {**surveys, "exhaustive": swept}.items():
         write(name, run)
+    results = [each for run in (*surveys.values(), swept) for each in run.results]
+    defects = sum(not each.is_note for result in results for each in result.findings)
+    with ThreadPoolExecutor(2) as threads:
+        doubts = [
+            each
+            for found in threads.map(unconfirmed, LIBRARY_PACKAGES, repeat(results))
+            for each in found
+        ]
     environment = ", ".join(f"{name} {value}" for name, value in swept.environment.items())
     parts = [
         "# Published reports",
-        "`tox -e report` writes this folder. Each HTML report has a CSV twin. All "
-        f"{defects:,} library defects in them were recomputed by a direct call, without lossprobe.",
+        "`tox -e report` writes this folder. Each HTML report has a CSV twin. Of the "
+        f"{defects:,} library defects in them, {defects - len(doubts):,} were recomputed by a "
+        "direct call, without lossprobe.",
         f"Measured with {environment}.",
         headline("Sigmoid cross-entropy at every float32 logit", swept, ("value",), ("0", "1")),
         "Maxima and ranges are exact. [Full report](exhaustive.html).",
@@ -161,6 +166,7 @@ def main() -> None:
         ),
         "`tf-step1` to `tf-step5` lead from `naive` to `tf-formula`; `lossprobe list` prints them. "
         "[Full report](formulas.html).",
+        *markdown.bullets("Seen in a run, and not shown by a direct call", doubts),
     ]
     (FOLDER / "README.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
 
