@@ -71,7 +71,7 @@ def cell(result: Result | None, label_class: str) -> str:
     ]
     if not failures:
         return f"{numbers.ulps(summary.max_ulp)} ULP"
-    return f"{failures[0].verdict} outside {wording.safe_text(summary, result)}"
+    return f"{failures[0].verdict}; safe {wording.safe_text(summary, result)}"
 
 
 def headline(title: str, run: Run, quantities: tuple[str, ...], classes: tuple[str, ...]) -> str:
