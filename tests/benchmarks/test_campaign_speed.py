@@ -3,7 +3,6 @@
 import time
 
 import pytest
-from numpy_sweep import tf_formula
 from searchers import subject_for
 from stopwatch import best, lossprobe
 
@@ -33,12 +32,12 @@ def test_dask(command, cluster, seconds, note, tmp_path):
 
 def test_what_a_task_costs_the_scheduler_and_the_client(cluster, seconds, note):
     address, client, _ = cluster
-    tasks = [Sweep(subject_for(tf_formula), 1.0, 0x3F800000, 1)] * 500
+    tasks = [Sweep(subject_for(lambda x, z: x), 1.0, 0x3F800000, 1)] * 500
     with ClusterPool(address, [], []) as pool:
         list(pool.map(tasks[:8]))
-        before = client.run_on_scheduler(time.process_time), time.process_time()
+        before = client.run_on_scheduler(lambda: time.process_time()), time.process_time()
         seconds(lambda: list(pool.map(tasks)), 1, warm=False)
-        after = client.run_on_scheduler(time.process_time), time.process_time()
+        after = client.run_on_scheduler(lambda: time.process_time()), time.process_time()
     scheduler, ours = (
         1000 * (end - start) / len(tasks) for start, end in zip(before, after, strict=True)
     )
