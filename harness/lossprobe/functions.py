@@ -44,6 +44,10 @@ class Function:
         return self.name.replace("-", "_")
 
     @property
+    def of_probabilities(self) -> bool:
+        return self.domain == UNIT
+
+    @property
     def quantities(self) -> tuple[str, ...]:
         return ("value", "grad") if self.rows else ("value", "grad", "hess")
 

@@ -14,7 +14,6 @@ from lossprobe.explaining.meanings import FUSED, apply
 from lossprobe.explaining.trace import Node, Opaque, Trace
 from lossprobe_references.precision import Context, Real
 
-_LEAVES = ("input", "constant")
 _SUMS = ("add", "subtract", "sum", "mean")
 _LOGARITHMS = ("log", "log2", "log10", "log1p")
 _EXTREMA = ("maximum", "minimum")

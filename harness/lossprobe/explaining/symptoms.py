@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-from lossprobe.functions import UNIT
 from lossprobe.scoring.floats import from_ordinals, snap, to_ordinals
 from lossprobe.scoring.tally import Point
 from lossprobe.scoring.target import Target
@@ -13,7 +12,7 @@ _FURTHER = (1.25, 2, 4, 16)
 
 def plateau(target: Target, point: Point, output_at: Callable[[float], float | None]) -> str | None:
     """Describes the range beyond the witness, if the output is the same all through it."""
-    format, of_probabilities = target.format, target.function.domain == UNIT
+    format, of_probabilities = target.format, target.function.of_probabilities
     centre = 0.5 if of_probabilities else 0.0
     if point.group is not None or not math.isfinite(point.x) or point.x == centre:
         return None

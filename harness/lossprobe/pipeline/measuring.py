@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 
-from lossprobe.functions import UNIT, Function
+from lossprobe.functions import Function
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import Admitted
 from lossprobe.pipeline.findings import confirm_findings, confirm_maxima, witness_of
@@ -132,7 +132,7 @@ def conclude(
 
 
 def _variable(function: Function) -> str:
-    return "p" if function.domain == UNIT else "spread" if function.rows else "x"
+    return "p" if function.of_probabilities else "spread" if function.rows else "x"
 
 
 def refine_edges(gathering: Gathering, plan: Plan) -> None:

@@ -59,7 +59,7 @@ class Batches:
 
     def _passing_points(self, bench: Bench) -> list[tuple[float, float]]:
         format, (low, high) = bench.target.format, self.subject.domain
-        wanted = _PROBABILITIES if bench.target.function.domain == (0, 1) else _LOGITS
+        wanted = _PROBABILITIES if bench.target.function.of_probabilities else _LOGITS
         xs = np.unique(np.clip(snap(wanted, format), low, high), return_index=True)
         soft = inputs.listed_soft_labels(format)[3]
         labels = sorted(

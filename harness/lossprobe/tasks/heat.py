@@ -25,7 +25,7 @@ class Heat:
         low, high = np.clip(self.subject.domain, -_REACH, _REACH)
         # Even in asinh(x), as the plots are; probabilities even in their logit.
         spots = np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), _COLUMNS * _SAMPLES + 1))
-        if bench.target.function.domain == (0, 1):
+        if bench.target.function.of_probabilities:
             spots = 1 / (1 + np.exp(-np.linspace(-20, 20, len(spots))))
         labels = [each for each in self.labels if each is not None]
         if None in self.labels or len(labels) > len(_LABELS):

@@ -28,14 +28,14 @@ def place_rows(x: Floats, labels: Floats, of_probabilities: bool) -> tuple[Float
 
 def row_point(row: Group, function: Function) -> Point:
     position, softness = place_rows(
-        np.array([row.xs]), np.array([row.zs]), function.domain == (0, 1)
+        np.array([row.xs]), np.array([row.zs]), function.of_probabilities
     )
     return Point(float(position[0]), float(softness[0]), np.nan, 0.0, group=row)
 
 
 def measure_rows(bench: Bench, x: Floats, labels: Floats, fair: bool = True) -> Floats:
     """Tallies the rows, and returns each one's largest error."""
-    position, softness = place_rows(x, labels, bench.target.function.domain == (0, 1))
+    position, softness = place_rows(x, labels, bench.target.function.of_probabilities)
     barred = bench.subject.off_limits(position, softness)
     got, states = bench.outputs(x, labels, barred)
     width = got.size // len(x)
@@ -81,7 +81,7 @@ class RowSearch:
     def run(self) -> Tally:
         bench, rng = Bench(self.subject), np.random.default_rng(self.seed)
         format, domain = bench.target.format, self.subject.domain
-        of_probabilities = bench.target.function.domain == (0, 1)
+        of_probabilities = bench.target.function.of_probabilities
         total = max(self.points // self.classes, 1)
         # Equal blocks: one shape for each number of classes.
         blocks = max(min(total, 4), -(-total * self.classes // BLOCK))

@@ -89,7 +89,7 @@ def _simplify_row(bench: Bench, point: Point, group: Group, fails: Fails) -> Poi
             tuple(group.xs[at] for at in kept), tuple(group.zs[at] for at in kept), element
         )
 
-    if bench.target.function.domain == (0, 1):  # any change would break the probabilities' sum
+    if bench.target.function.of_probabilities:  # any change would break the probabilities' sum
         return point
     needed = [
         at for at, z in enumerate(group.zs) if z or at == group.element or math.isnan(group.xs[at])

@@ -52,7 +52,7 @@ def timing_inputs(
     x = 3 * rng.standard_normal(shape)
     if extreme:
         x = np.copysign(np.exp2(rng.uniform(4, 10, shape)), x)
-    if function.domain == (0, 1):
+    if function.of_probabilities:
         x = 1 / (1 + np.exp(-x))
     z = (
         np.eye(_CLASSES)[rng.integers(0, _CLASSES, len(x))]
