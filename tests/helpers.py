@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -38,6 +39,18 @@ def cli(*arguments, cwd=None, env=None):
     )
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def damaged_copy(folder, file, before, after):
+    """The environment in which `lossprobe` is a copy with one edit."""
+    copy = folder / "lossprobe"
+    shutil.copytree(
+        Path(lossprobe.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    source = (copy / file).read_text()
+    assert before in source
+    (copy / file).write_text(source.replace(before, after, 1))
+    return {"PYTHONPATH": str(folder)}
 
 
 def strict_json(path):
@@ -126,6 +139,8 @@ FIXED = [
     ),
     ("bce-logits", {"pos_weight": 7.5}),
     ("focal", {"gamma": 0.5, "alpha": 0.25}),
+    ("focal", {"gamma": 0.3}),
+    ("focal", {"gamma": 5}),
 ]
 
 

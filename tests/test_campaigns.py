@@ -9,7 +9,7 @@ import time
 import pytest
 
 import lossprobe
-from helpers import TESTS, accuracy, cli, command, wait_for
+from helpers import TESTS, accuracy, cli, command, loss, wait_for
 from lossprobe.campaigns.serving import create_app
 from lossprobe.campaigns.state import State
 from lossprobe.campaigns.store import Reader, StoreError
@@ -109,6 +109,13 @@ def test_all_16_bit_pairs_make_a_proof(tmp_path):
     assert cli("fuzz", *flags, "--store=s", cwd=tmp_path).returncode == 1
     (result,) = Reader(tmp_path / "s").run().results
     assert (result.coverage, result.points, result.findings[0].count) == ("exhaustive", 16257, 1)
+
+
+def test_a_result_with_no_point_judged_says_why(tmp_path):
+    candidate, reference = (loss(f"references.py:hopeless{each}") for each in ("_candidate", ""))
+    flags = ["--dtype=float16", "--logits=60000:65000", "--workers=1", "--store", tmp_path]
+    done = cli("fuzz", candidate, "--function", reference, *flags)
+    assert (done.returncode, "could not decide" in done.stderr) == (2, True), done.stderr
 
 
 @pytest.fixture

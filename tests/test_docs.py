@@ -53,7 +53,4 @@ def test_links():
 
 def test_every_option_is_documented():
     manual = "".join(each.read_text() for each in PAGES)
-    # --device has not run on a GPU, so the manual promises nothing about it.
-    assert [each.name for each in options.OPTIONS.values() if f"--{each.name}" not in manual] == [
-        "device"
-    ]
+    assert not [each.name for each in options.OPTIONS.values() if f"--{each.name}" not in manual]

@@ -26,8 +26,9 @@ CONFIG = """
 [tool.lossprobe]
 dtype = ["float32"]
 points = 100_000
-candidates = ["src/pertes été.py:loss", { name = "stable", function = "softplus" }]
+candidates = ["src/pertes été.py:loss",]
 """
+SECOND = '{ name = "stable", function = "softplus" }'
 
 
 class Project:
@@ -90,7 +91,7 @@ def test_what_the_baseline_lists_must_still_be_measured(project):
     project.write("x +")
     assert project.check().returncode == 2
     config = project.folder / "pyproject.toml"
-    config.write_text(config.read_text("utf-8-sig").replace('"src/pertes été.py:loss",', ""))
+    config.write_text(config.read_text("utf-8-sig").replace('"src/pertes été.py:loss",', SECOND))
     assert project.check().returncode == 1
     assert project.check("--update-baseline").returncode == 0
     assert project.check().returncode == 0

@@ -176,6 +176,7 @@ def test_stable_is_accurate_and_naive_is_not(function):
         "pos_weight=0.001",
         "gamma=0",
         "gamma=0.5",
+        "gamma=15.9",
         "alpha=0.25",
         "base=2",
     ],
@@ -183,13 +184,6 @@ def test_stable_is_accurate_and_naive_is_not(function):
 def test_stable_is_accurate_with_parameters(param):
     report = lossprobe.check("stable", param=param, dtype="float16,float32,float64", points=1 << 18)
     assert [each.verdict for each in report.results] == ["accurate"] * 3
-
-
-@pytest.mark.parametrize("gamma", [5, 16])
-def test_stable_focal_in_float64_keeps_the_documented_bound(gamma):
-    assert lossprobe.check(
-        "stable", param={"gamma": gamma}, dtype="float64", max_ulp=4 + 4 * gamma
-    ).passed
 
 
 def test_the_budget_and_the_threshold_move_the_gate():

@@ -9,6 +9,7 @@ from lossprobe.functions import FUNCTIONS
 from lossprobe.oracle import kernels
 from lossprobe.oracle.blocks import BLOCK, Blocks
 from lossprobe.oracle.interpolation import fit_blocks
+from lossprobe.oracle.lanes import WIDTH
 from lossprobe.oracle.screen import Screen
 from lossprobe.scoring.floats import from_ordinals, snap, step
 from lossprobe.scoring.judging import judge
@@ -134,7 +135,10 @@ def test_the_oracle_names_each_damage_as_mpmath_does(name, quantity, format, flu
     got = snap(np.choose(rng.integers(0, len(damages), len(x)), damages), format)
     x[::50] = np.nan
     errors, kinds = raw_scores(target, x, z, got)
+    # A vector with no fault in it takes a short cut, so each point also gets one to itself.
+    _, alone = raw_scores(target, *(np.repeat(each, WIDTH) for each in (x, z, got)))
     sure = kinds < DOUBTFUL
+    assert (alone[::WIDTH] == kinds)[sure].all()
     assert sure.sum() > 150
     assert len(set(kinds[sure])) >= 5
     for at, ruling in enumerate(rulings(target, x, z, got)):
@@ -154,6 +158,14 @@ def test_a_flush_at_the_very_edge_of_the_normal_range_is_a_note():
     ]:
         target = target_of("sigmoid", "value", FLOAT64, budget=budget, flushes=flushes)
         assert judge(target, x, 0.0, 0.0).kind == kind
+
+
+def test_a_flushed_term_and_rounding_within_the_budget_make_a_note():
+    target = target_of("sigmoid", "value", FLOAT32, flushes=True)
+    x, ulp = -80.0, 2.0**-139
+    flushed = math.exp(x) - FLOAT32.smallest_normal
+    assert judge(target, x, 0.0, flushed - 9 * ulp).kind == Kind.FLUSH_TO_ZERO
+    assert judge(target, x, 0.0, flushed - 11 * ulp).kind == Kind.LOST_DIGITS
 
 
 def test_a_result_just_below_a_power_of_two_is_measured_in_the_finer_ulp():

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from helpers import TESTS
 from lossprobe import config, files, options, witnesses
-from lossprobe.baselines import Baseline
 from lossprobe.errors import LossprobeError
+from lossprobe.gating.baselines import Baseline
+from lossprobe.gating.objections import objection
 from lossprobe_reports import terminal
 from lossprobe_reports.formats import FORMATS, render
 
@@ -95,7 +96,7 @@ def test_baselines(data):
     ) as path:
         baseline = Baseline(path)
         assert all(
-            isinstance(baseline.objection(result, each), str | None) for each in result.findings
+            isinstance(objection(baseline, result, each), str | None) for each in result.findings
         )
 
 

@@ -1,9 +1,11 @@
 import math
 
 import numpy as np
+import pytest
 
 import lossprobe
-from helpers import assert_replays, finding, floats, loss, only
+from helpers import assert_replays, finding, floats, loss, only, run_without_lossprobe
+from lossprobe.fixes import forms
 
 
 def test_a_product_of_likelihoods_underflows_at_the_predicted_size_and_a_sum_of_logs_does_not():
@@ -22,6 +24,28 @@ def test_a_float16_sum_that_overflows_inside_a_small_mean():
     assert found.witness.batch > 1
     assert float(found.witness.exact) < np.finfo(np.float16).max / 50
     assert_replays(found)
+
+
+def test_a_mean_over_rows_that_is_right_on_each_alone(tmp_path):
+    spec = loss("styles.py:softmax_shifted_by_the_batch")
+    report = lossprobe.check(spec, dtype="float32", logits="-1000:1000", points=50_000)
+    assert all(each.witness.batch for each in only(report).findings)
+    found = finding(only(report), "nan")
+    assert (found.witness.batch, found.witness.classes, len(found.witness.inputs[0])) == (2, 2, 4)
+    assert_replays(found)
+    assert found.diagnosis.causes[0].cause == "underflow"
+    report.write(tmp_path / "test_it.py")
+    output = run_without_lossprobe(tmp_path / "test_it.py", None)
+    assert f"{len(only(report).findings)} failed" in output
+    assert "Error" not in output.replace("AssertionError", "")
+
+
+@pytest.mark.parametrize("form", [forms.softmax_ce, forms.cross_entropy])
+def test_a_careful_mean_over_rows_raises_no_alarm(form):
+    def mean(x, t):
+        return form(x.astype(float), t.astype(float)).mean().astype(x.dtype)
+
+    lossprobe.assert_stable(mean, dtype="float16,float32", points=5000, shape="2d")
 
 
 def test_nansum_hides_nan():

@@ -1,12 +1,8 @@
 """A damaged oracle must stop the run, on every path through it."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 
-import lossprobe
-from helpers import cli
+from helpers import cli, damaged_copy
 
 SWEEP = ["--dtype=float32", "--labels=1", "--logits=0.25:0.5", "--exhaustive"]
 # The first three move the truth by about a hundredth of an ULP.
@@ -41,16 +37,8 @@ DAMAGES = {
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_oracle_stops_the_run(damage, tmp_path):
     file, before, after, flags = DAMAGES[damage]
-    copy = tmp_path / "lossprobe"
-    shutil.copytree(
-        Path(lossprobe.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    source = (copy / file).read_text()
-    assert before in source
-    (copy / file).write_text(source.replace(before, after))
-    done = cli(
-        "check", "stable", *flags, "--out", tmp_path / "out.json", env={"PYTHONPATH": str(tmp_path)}
-    )
+    env = damaged_copy(tmp_path, file, before, after)
+    done = cli("check", "stable", *flags, "--out", tmp_path / "out.json", env=env)
     assert done.returncode == 2
     assert "self-check failed" in done.stderr
     assert not done.stdout

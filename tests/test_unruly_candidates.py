@@ -5,6 +5,7 @@ import platform
 import signal
 import subprocess
 
+import numpy as np
 import pytest
 
 import lossprobe
@@ -50,7 +51,15 @@ def test_a_fatal_region_gets_a_witness_and_the_rest_is_measured(name, kind, deta
     assert result.points > 100_000
     assert [each.label_class for each in result.by_label] == ["0", "1", "soft"]
     assert all(45 < floats(each.safe_range)[1] <= 50 for each in result.by_label)
+    edge = min(abs(end) for end in floats(found.range))
+    assert edge == np.nextafter(np.float32(50), np.float32(51))
     assert any("points among inputs" in each for each in result.skipped)
+
+
+def test_both_edges_of_a_crash_are_exact_in_float64():
+    result = run("crashes_in_a_band", dtype="float64", labels=1, points=50_000)
+    assert floats(finding(result, "crash").range) == (20.123456789, 29.87654321)
+    assert floats(result.by_label[0].safe_range)[1] == np.nextafter(20.123456789, 0)
 
 
 def test_a_sweep_with_a_crash_is_not_called_exhaustive():
@@ -106,7 +115,11 @@ def test_no_worker_outlives_the_command(how, tmp_path):
         "check", loss("unruly.py:hangs"), "--dtype=float32", "--timeout=500", "--workers=2"
     )
     with subprocess.Popen(
-        arguments, env={**os.environ, "PID_FOLDER": str(tmp_path)}, stderr=subprocess.PIPE
+        arguments,
+        env={**os.environ, "PID_FOLDER": str(tmp_path)},
+        stderr=subprocess.PIPE,
+        # A shell ignores SIGINT for a background job, and its children would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as parent:
         try:
             wait_for(lambda: len(list(tmp_path.iterdir())) == 2)

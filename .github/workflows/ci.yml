@@ -13,6 +13,7 @@ jobs:
       matrix:
         include:
           - { python: "3.11", environments: "tests,lint,types,browser" }
+          - { python: "3.11", environments: "oldest,planted" }
           - { python: "3.12", environments: tests }
           - { python: "3.13", environments: tests }
           - { python: "3.11", environments: frameworks }

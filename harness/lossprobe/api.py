@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
-from lossprobe import files, gate, options
-from lossprobe.baselines import Baseline
+from lossprobe import files, options
 from lossprobe.candidates.catalog import BATCH_BUILT_INS, BUILT_INS, WEIGHTED_BUILT_INS
 from lossprobe.candidates.convention import Candidate
 from lossprobe.errors import LossprobeError
+from lossprobe.gating import gate
+from lossprobe.gating.accepting import accept
+from lossprobe.gating.baselines import Baseline
 from lossprobe.pipeline import explaining
 from lossprobe.pipeline.job import Job
 from lossprobe.pipeline.running import open_pool, run_jobs
@@ -173,7 +175,7 @@ def update_baseline(jobs: Sequence[Job], baseline: Baseline, whole_project: bool
     margins = without_errors(measure(list(halved), baseline))
     stale = gate.unmeasured(report.run, jobs, baseline, whole_project)
     baseline.entries = {key: entry for key, entry in baseline.entries.items() if key not in stale}
-    baseline.update(report.results, margins.results, any(job.settings.strict for job in jobs))
+    accept(baseline, report.results, margins.results, any(job.settings.strict for job in jobs))
     baseline.write()
     for result in report.results:
         result.failures = []

@@ -51,6 +51,11 @@ class Function:
     def quantities(self) -> tuple[str, ...]:
         return ("value", "grad") if self.rows else ("value", "grad", "hess")
 
+    @property
+    def batch_width(self) -> int:
+        """The entries in one item of a batch that is reduced: rows there have two classes."""
+        return 2 if self.rows else 1
+
     def params(self, given: dict[str, float | None]) -> Params:
         return tuple((each.name, given.get(each.name, each.default)) for each in self.parameters)
 

@@ -50,6 +50,8 @@ class Settings:
     strict: bool = False
     illustrated: bool = True
     """Whether to take the timings and the heat map, which only reports show."""
+    stored: bool = False
+    """Whether it is for a campaign, whose store counts sweep tasks of one size on any device."""
     hints: Hints = Hints()  # noqa: RUF009 (frozen)
 
 
@@ -141,7 +143,7 @@ CALLING = (
         "device",
         one_of("cpu", "cuda"),
         "NAME",
-        "cpu, or cuda for torch and JAX (not yet tried on a GPU)",
+        "cpu, or cuda for torch and JAX",
     ),
 )
 GATING = (

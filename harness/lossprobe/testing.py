@@ -11,10 +11,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from lossprobe import api, options
-from lossprobe.baselines import Baseline
 from lossprobe.candidates.calling import Raised
 from lossprobe.errors import LossprobeError
 from lossprobe.functions import FUNCTIONS
+from lossprobe.gating.baselines import Baseline
 from lossprobe.pipeline.admitting import Admitted, admit, check_params
 from lossprobe.pipeline.job import Job
 from lossprobe.pipeline.running import open_pool

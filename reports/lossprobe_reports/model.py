@@ -45,6 +45,8 @@ class Witness:
     detail: str = ""
     ulp_size: str = "nan"
     """What one ULP is at this point."""
+    classes: int | None = None
+    """For a batch of rows, the length of each."""
 
 
 @dataclass

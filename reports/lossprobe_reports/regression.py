@@ -45,7 +45,7 @@ def render(run: Run) -> str:
 def _output(result: Result, number: int, witness: Witness, layout: tuple[int, int, int]) -> str:
     inputs = [[each] if isinstance(each, str) else each for each in witness.inputs]
     length, position, stride = layout
-    shape: tuple[int, ...] = (witness.batch or length,)
+    shape: tuple[int, ...] = (witness.batch or length, *filter(None, [witness.classes]))
     if isinstance(witness.inputs[0], list) and witness.batch is None:
         shape, position = (1, len(inputs[0])), witness.element or 0
     values = [*inputs, ["0"]][:2]

@@ -57,7 +57,9 @@ def inputs_text(witness: Witness, result: Result) -> str:
     if witness.element is not None:
         parts.append(f"class {witness.element}")
     if witness.batch is not None:
-        parts.append(f"batch of {witness.batch}")
+        parts.append(
+            f"batch of {witness.batch}" + f" rows of {witness.classes}" * bool(witness.classes)
+        )
     length, position, stride = witness.layout
     if length > 1:
         parts.append(

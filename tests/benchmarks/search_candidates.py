@@ -26,19 +26,6 @@ def early_tail(x, z):
     return np.where(x > 0, 1 - z, z) * np.abs(x) + np.where(np.abs(x) > 13.3, tail, np.log1p(tail))
 
 
-TUNING = [
-    (tf_formula, 1),
-    (tf_formula, 0.999),
-    (naive, 1),
-    (shifted_log, 0),
-    (two_logaddexps, 0.3),
-    (early_tail, 0),
-]
-
-
-# Written after the search was tuned, and never used to tune it.
-
-
 def tanh_sigmoid(x, z):
     p = 0.5 + 0.5 * np.tanh(x / 2)
     return -z * np.log(p) - (1 - z) * np.log1p(-p)
@@ -71,11 +58,161 @@ def atanh_form(x, z):
     return np.maximum(x, 0) - x * z + 2 * np.arctanh(tail / (2 + tail))
 
 
-HELD_OUT = [
+TUNING = [
+    (tf_formula, 1),
+    (tf_formula, 0.999),
+    (naive, 1),
+    (shifted_log, 0),
+    (two_logaddexps, 0.3),
+    (early_tail, 0),
     (tanh_sigmoid, 0),
     (base_two, 1),
     (max_shift, 1),
     (series_near_zero, 0),
     (kahan_log1p, 0),
     (atanh_form, 0.9),
+]
+
+
+# The hardest known: accurate forms, where very few inputs reach 95% of the maximum.
+
+
+def _straight_part(x, z):
+    return np.where(x > 0, 1 - z, z) * np.abs(x)
+
+
+def log1p_of_sigmoid(x, z):
+    tail = np.exp(-np.abs(x))
+    return _straight_part(x, z) - np.log1p(-tail / (1 + tail))
+
+
+def root_squared(x, z):
+    root = np.exp(-np.abs(x) / 2)
+    return _straight_part(x, z) + np.log1p(root * root)
+
+
+def reciprocal(x, z):
+    size = np.abs(x)
+    return _straight_part(x, z) + np.where(size < 88, np.log1p(1 / np.exp(size)), np.exp(-size))
+
+
+def corrected_log(x, z):
+    tail = np.exp(-np.abs(x))
+    total = 1 + tail
+    return _straight_part(x, z) + (np.log(total) - ((total - 1) - tail) / total)
+
+
+def asinh_form(x, z):
+    tail = np.exp(-np.abs(x))
+    return _straight_part(x, z) + np.arcsinh(tail * (1 + tail / 2) / (1 + tail))
+
+
+def indicator_form(x, z):
+    positive = (x >= 0).astype(x.dtype)
+    return np.log(1 + np.exp(x - 2 * x * positive)) - x * (z - positive)
+
+
+def two_softplus(x, z):
+    bend = np.log1p(np.exp(-np.abs(x)))
+    return z * (np.maximum(-x, 0) + bend) + (1 - z) * (np.maximum(x, 0) + bend)
+
+
+def decimal_logarithm(x, z):
+    return _straight_part(x, z) + np.float32(np.log(10)) * np.log10(1 + np.exp(-np.abs(x)))
+
+
+def two_class_softmax(x, z):
+    top = np.abs(x) / 2
+    log_total = top + np.log(np.exp(x / 2 - top) + np.exp(-x / 2 - top))
+    return log_total - z * x / 2 + (1 - z) * x / 2
+
+
+NEEDLES = [
+    (log1p_of_sigmoid, 0),
+    (root_squared, 1),
+    (root_squared, 0.7),
+    (reciprocal, 0),
+    (corrected_log, 1),
+    (asinh_form, 0),
+    (asinh_form, 0.05),
+    (indicator_form, 0.25),
+    (two_softplus, 0.1),
+    (decimal_logarithm, 0.1),
+    (two_class_softmax, 0.75),
+]
+"""Also used in tuning."""
+
+
+# Written after the search was tuned, and never used to tune it.
+
+
+def smoothed_probability(x, z):
+    p = 1e-6 + (1 - 2e-6) / (1 + np.exp(-x))
+    return -z * np.log(p) - (1 - z) * np.log(1 - p)
+
+
+def likelihood_first(x, z):
+    p = 1 / (1 + np.exp(-x))
+    return -np.log(p**z * (1 - p) ** (1 - z))
+
+
+def both_sigmoids(x, z):
+    return -z * np.log(1 / (1 + np.exp(-x))) - (1 - z) * np.log(1 / (1 + np.exp(x)))
+
+
+def relu_of_negative(x, z):
+    return np.maximum(-x, 0) + np.log1p(np.exp(-np.abs(x))) + x - z * x
+
+
+def centred(x, z):
+    return np.abs(x) / 2 + (0.5 - z) * x + np.log1p(np.exp(-np.abs(x)))
+
+
+def capped_exponent(x, z):
+    margin = (1 - 2 * z) * x
+    return np.log1p(np.exp(np.minimum(margin, 30))) + np.maximum(margin - 30, 0)
+
+
+def tanh_tail(x, z):
+    return _straight_part(x, z) - np.log1p((np.tanh(np.abs(x) / 2) - 1) / 2)
+
+
+def odds_of_expm1(x, z):
+    size = np.abs(x)
+    return _straight_part(x, z) + np.where(
+        size < 80, np.log1p(1 / (1 + np.expm1(size))), np.exp(-size)
+    )
+
+
+def hypot_form(x, z):
+    return _straight_part(x, z) + 2 * np.log(np.hypot(1, np.exp(-np.abs(x) / 2)))
+
+
+def interpolated(x, z):
+    at_zero, at_one = np.logaddexp(0, x), np.logaddexp(0, -x)
+    return at_zero + z * (at_one - at_zero)
+
+
+def quartic_near_zero(x, z):
+    series = np.float32(np.log(2)) + x * (0.5 - z) + x * x * (0.125 - x * x / 192)
+    return np.where(np.abs(x) < 0.4, series, tf_formula(x, z))
+
+
+def logaddexp_of_products(x, z):
+    return np.logaddexp(-z * x, (1 - z) * x)
+
+
+HELD_OUT = [
+    (smoothed_probability, 1),
+    (likelihood_first, 0.4),
+    (both_sigmoids, 0.6),
+    (relu_of_negative, 0.15),
+    (centred, 0.7),
+    (capped_exponent, 0),
+    (tanh_tail, 1),
+    (odds_of_expm1, 1),
+    (hypot_form, 0.025),
+    (interpolated, 0.9),
+    (quartic_near_zero, 1),
+    (logaddexp_of_products, 0.35),
 ]

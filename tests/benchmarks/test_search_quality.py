@@ -5,23 +5,27 @@ import time
 
 import numpy as np
 import searchers
-from search_candidates import HELD_OUT, TUNING
+from search_candidates import HELD_OUT, NEEDLES, TUNING
 
 import lossprobe
 
-BUDGET, GOAL, SEEDS = 1 << 17, 0.95, range(9)
+BUDGET, GOAL, SEEDS = 1 << 17, 0.95, range(25)
 BUDGETS = [
     round(2 ** (step / 2)) for step in range(12, 41)
 ]  # a search that misses counts as the last
 METHODS = (searchers.guided, searchers.uniform_bits, searchers.interval_halving)
 
 
-def compare_on(loss, label):
-    """Each method's share at equal evaluations and at equal time, and its evaluations to 95%."""
+def prepared(loss, label):
+    """The subject, its label as stored, and its true maximum."""
     (swept,) = lossprobe.compare(
         loss, function="bce-logits", dtype="float32", labels=label, exhaustive=True
     ).results
-    subject, label, truth = searchers.subject_for(loss), float(np.float32(label)), swept.max_ulp
+    return searchers.subject_for(loss), float(np.float32(label)), swept.max_ulp
+
+
+def compare_on(subject, label, truth):
+    """Each method's share at equal evaluations and at equal time, and its evaluations to 95%."""
 
     def share(method, budget):
         return statistics.median(method(subject, label, budget, seed) for seed in SEEDS) / truth
@@ -29,15 +33,15 @@ def compare_on(loss, label):
     figures, allowed = {}, None
     share(searchers.guided, 1024)
     for method in METHODS:
-        start = time.perf_counter()
-        reached, seconds = share(method, BUDGET), (time.perf_counter() - start) / len(SEEDS)
+        start = time.process_time()
+        reached, seconds = share(method, BUDGET), (time.process_time() - start) / len(SEEDS)
         allowed = allowed or seconds
         needed = next((each for each in BUDGETS if share(method, each) >= GOAL), BUDGETS[-1])
         figures[method.__name__] = reached, share(method, round(BUDGET * allowed / seconds)), needed
     # One seed, stopped at the goal: it makes a few thousand examples a second.
-    start = time.perf_counter()
+    start = time.process_time()
     trail = np.array(searchers.hypothesis_trail(subject, label, BUDGET, 0, GOAL * truth)) / truth
-    in_time = int(len(trail) * allowed / (time.perf_counter() - start))
+    in_time = int(len(trail) * allowed / (time.process_time() - start))
     figures["hypothesis"] = (
         trail[-1],
         trail[min(in_time, len(trail) - 1)],
@@ -48,7 +52,7 @@ def compare_on(loss, label):
 
 def test_search_quality(note):
     table = {
-        f"{loss.__name__} at {label}": compare_on(loss, label)
+        f"{loss.__name__} at {label}": compare_on(*prepared(loss, label))
         for loss, label in (*TUNING, *HELD_OUT)
     }
     for name, (truth, figures) in table.items():
@@ -64,3 +68,16 @@ def test_search_quality(note):
     )
     assert min(figures["guided"][0] for _, figures in table.values()) >= GOAL
     assert ours / best_method <= 0.5
+
+
+def test_needles_in_rounding_noise(note):
+    """No method finds them all. Ours must come nearest on each."""
+    for loss, given in NEEDLES:
+        subject, label, truth = prepared(loss, given)
+        ours, *others = (
+            statistics.median(method(subject, label, BUDGET, seed) for seed in SEEDS) / truth
+            for method in METHODS
+        )
+        shares = " / ".join(f"{each:.1%}" for each in (ours, *others))
+        note(f"{loss.__name__} at {given}, {truth:.4g} ULP: {shares}")
+        assert ours >= max(others)

@@ -66,6 +66,16 @@ def softmax_with_indices(scores, y):
     return -log_probs[np.arange(len(y)), y].mean()
 
 
+def softmax_shifted_by_the_batch(scores, onehot):
+    """Right on any one row."""
+    shifted = scores.astype(np.float64) - scores.max()
+    tails = np.exp(shifted)
+    top = tails.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
+    rest = np.where(top, 0, tails).sum(axis=1) / tails.max(axis=1)
+    margins = (onehot * np.where(onehot > 0, shifted.max(axis=1)[:, None] - shifted, 0)).sum(axis=1)
+    return (margins + np.log1p(rest)).mean().astype(scores.dtype)
+
+
 def one_row(probabilities, target):
     return -sum(t * np.log2(p) for p, t in zip(probabilities, target, strict=True) if t)
 

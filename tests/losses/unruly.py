@@ -37,6 +37,12 @@ def vanishes(logits, labels):
     return good(logits, labels)
 
 
+def crashes_in_a_band(logits, labels):
+    if ((logits >= 20.123456789) & (logits <= 29.87654321)).any():
+        os.abort()
+    return good(logits, labels)
+
+
 def segfaults(logits, labels):
     if (np.abs(logits) > 50).any():
         ctypes.string_at(0)

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from lossprobe import gate
-from lossprobe.baselines import Baseline
 from lossprobe.campaigns.stream import Stream
 from lossprobe.campaigns.writing import Writer
 from lossprobe.candidates.registry import check_name
 from lossprobe.errors import FatalError, LossprobeError
+from lossprobe.gating import gate
+from lossprobe.gating.baselines import Baseline
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import admit
 from lossprobe.pipeline.environment import describe_environment
@@ -87,6 +87,7 @@ def _visit(
 ) -> _Visit:
     """Fresh workers and a fresh fingerprint: the code may have been edited since the last visit."""
     start, visit, streams = time.monotonic(), _Visit(), []
+    settings = replace(job.settings, stored=True)
 
     def judge(result: Result) -> None:
         gate.apply(Run(results=[result]), [job.settings], baseline)
@@ -96,10 +97,10 @@ def _visit(
     for admitted in admit(pool, job, None, fingerprinted=True):
         if isinstance(admitted, Omission):
             visit.skipped.append(admitted)
-        elif isinstance(usual := plan(admitted, job.settings), str):
+        elif isinstance(usual := plan(admitted, settings), str):
             visit.skipped.append(admitted.omission(usual))
         else:
-            streams.append(Stream(store, pool, admitted, job.settings, usual, judge))
+            streams.append(Stream(store, pool, admitted, settings, usual, judge))
     store.note_environment(describe_environment(Run()) | pool.environment)
     start_up = time.monotonic() - start
     leave = min(end, start + (max(longest, min(start_up / _START_UP_SHARE, 4 * longest))))
@@ -114,6 +115,7 @@ def _visit(
         tick()
     for stream in streams:
         stream.conclude()
-    visit.keys = [each.key for each in streams]
+    visit.keys = [each.key for each in streams if each.omission is None]
+    visit.skipped += [each.omission for each in streams if each.omission is not None]
     visit.staleness = min((each.staleness for each in streams if not each.finished), default=None)
     return visit

@@ -25,7 +25,7 @@ from lossprobe.scoring.kinds import SCORED, TESTED, UNMEASURED, Kind
 from lossprobe.scoring.tally import Tally
 from lossprobe.tasks.sweep import Sweep
 from lossprobe.workers.pool import Pool
-from lossprobe_reports.model import Result
+from lossprobe_reports.model import Omission, Result
 
 _SLICE_SECONDS = 1.5  # the most that a kill loses, unless one task takes longer
 _CONCLUDING_SHARE = 0.02  # of the time, for results that hold no new kind
@@ -57,6 +57,8 @@ class Stream:
         self._swept, self._searched = self.state.swept.unpack(), self.state.searched.unpack()
         self._sizes, self._slices, self._next_conclusion = {"sweep": pool.size, "search": 1}, 0, 0.0
         self._published_kinds: set[object] | None = None
+        self.omission: Omission | None = None
+        """Set while none of its points could be judged."""
 
     def _sweep_plan(self) -> Plan | None:
         subject, settings = self._admitted.subject, self._settings
@@ -251,6 +253,7 @@ class Stream:
         )
         self._published_kinds = self._kinds()
         self._next_conclusion = time.monotonic() + (time.monotonic() - start) / _CONCLUDING_SHARE
+        self.omission = self._admitted.omission(result) if isinstance(result, str) else None
         if isinstance(result, str):
             return
         self._gate(result)

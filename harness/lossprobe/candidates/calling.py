@@ -72,14 +72,14 @@ class Caller:
     ) -> None:
         """Without a quantity, the candidate's first output."""
         self.convention, self.format, self.timeout = convention, format, timeout
-        self.loaded, self._hints = loaded, candidate.hints
+        self.loaded, self.hints = loaded, candidate.hints
         self._dtype = dtype_of(format)
         self._shapes_seen: set[object] = set()
         self.adapter = guard.run(
             lambda: adapter_for(convention.library, candidate.hints.device), PATIENCE_SECONDS
         )
         self.binding = self.guarded(self._bind, PATIENCE_SECONDS)
-        self._quantity = quantity or convention.measured[0]
+        self.quantity = quantity or convention.measured[0]
         self.uses_sibling = False
         self.output_index, self.derivatives = self._source()
         self.output_library = convention.library
@@ -92,18 +92,18 @@ class Caller:
             params = {
                 name: native(np.array([value], self._dtype)) for name, value in params.items()
             }
-        reduction = (self._hints.reduction or "none") if self.convention.asks_reduction else None
-        return bind(*self.loaded, self._hints, params, reduction)
+        reduction = (self.hints.reduction or "none") if self.convention.asks_reduction else None
+        return bind(*self.loaded, self.hints, params, reduction)
 
     def _source(self) -> tuple[int, int]:
         """Which output to take, and how many times to differentiate it."""
         returns, order = self.convention.returns, ("value", "grad", "hess")
-        if self._quantity in returns:
-            return returns.index(self._quantity), 0
-        lower = [each for each in order[: order.index(self._quantity)] if each in returns]
+        if self.quantity in returns:
+            return returns.index(self.quantity), 0
+        lower = [each for each in order[: order.index(self.quantity)] if each in returns]
         if lower and self.adapter.differentiates:
-            return returns.index(lower[-1]), order.index(self._quantity) - order.index(lower[-1])
-        method = self.binding.derivative_method(self._quantity) if lower else None
+            return returns.index(lower[-1]), order.index(self.quantity) - order.index(lower[-1])
+        method = self.binding.derivative_method(self.quantity) if lower else None
         if method is None:
             raise Unavailable(
                 f"it returns {','.join(returns)}"
@@ -119,6 +119,8 @@ class Caller:
         except LossprobeError:
             raise
         except BaseException as error:
+            if self.adapter.is_lost():
+                guard.abandon_device()
             raise Raised(describe(error, with_line=True)) from None
 
     def labels_as_given(self, z: Array) -> Array:
@@ -202,8 +204,20 @@ class Caller:
             output, raised = self._run(self._whole, x, z, len(x)), {}
         return self._signed(self._fit(output, self.output_shape(x), x.shape)), raised
 
+    def on_device(self, first: int, count: int, label: float, seconds: float) -> Native:
+        """Outputs for consecutive float32 bit patterns, with nothing copied to or from the host."""
+        adapter, typed = self.adapter, int(label) if self.convention.label_type == "int" else label
+
+        def call() -> Native:
+            output = self.loss(*adapter.sweep_inputs(first, count, typed))
+            flat = self._signed(self._fit(adapter.exported(output), (count,), (count,)))
+            adapter.wait(flat)
+            return flat
+
+        return self.guarded(call, seconds)
+
     def output_shape(self, x: Array) -> tuple[int, ...]:
-        return x.shape[:1] if self._quantity == "value" else x.shape
+        return x.shape[:1] if self.quantity == "value" else x.shape
 
     def _whole(self, x: Array, z: Array) -> Array:
         return self.to_array(self.loss(*self.natives(x, z)))
@@ -238,7 +252,7 @@ class Caller:
         return merged, raised
 
     def _signed(self, output: Array) -> Array:
-        return -output if self._hints.log_likelihood else output
+        return -output if self.hints.log_likelihood else output
 
     @staticmethod
     def _fit(output: Array, shape: tuple[int, ...], given: tuple[int, ...]) -> Array:
@@ -247,32 +261,3 @@ class Caller:
         if [size for size in output.shape if size != 1] != [size for size in shape if size != 1]:
             raise BadOutput(f"it returned shape {output.shape} for inputs of shape {given}")
         return output.reshape(shape)
-
-    def describe(self) -> str:
-        convention = self.convention
-        names = ("labels", "x") if convention.labels_first else ("x", "labels")
-        call = self.binding.describe(*(names if convention.labelled else ("x",)))
-        shape = {
-            "1d": "one 1-D row" if convention.rows else "1-D arrays",
-            "2d": "(rows, classes) arrays",
-            "column": "(n, 1) arrays",
-            "row": "(1, n) arrays",
-            "scalar": "scalars",
-        }[convention.shape]
-        parts = [
-            f"{'-' if self._hints.log_likelihood else ''}{call} on {self.adapter.name} {shape}"
-        ]
-        if self._hints.device != "cpu":
-            parts.append(f"on {self._hints.device}")
-        if convention.label_type != "float":
-            parts.append(f"{convention.label_type} labels")
-        if convention.returns != ("value",):
-            parts.append(f"returns {','.join(convention.returns)}")
-        if convention.reduction != "none":
-            parts.append(f"returns a {convention.reduction}")
-        if convention.one_at_a_time:
-            how = " through vmap" if convention.vmap else ""
-            parts.append(f"one {'row' if convention.rows else 'element'} a call{how}")
-        if self.derivatives:
-            parts.append(f"{self._quantity} by autodiff")
-        return "; ".join(parts)

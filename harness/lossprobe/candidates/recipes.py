@@ -19,14 +19,15 @@ _LIBRARIES = {
     "math": ("", "array.tolist()", "", "np.asarray(output, float)"),
     "torch": (
         "import torch",
-        'torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))',
+        'torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))'
+        ".to(DEVICE)",
         "x = x.requires_grad_()\n"
         "        return torch.autograd.grad(loss(x.clone(), z).sum(), x, create_graph=True)[0]",
-        "output.detach().double().numpy()",
+        "output.detach().double().cpu().numpy()",
     ),
     "jax": (
         "import jax",
-        "jax.numpy.asarray(array)",
+        "jax.device_put(array, jax.devices(DEVICE)[0])",
         "return jax.grad(lambda x: loss(x, z).sum())(x)",
         "np.asarray(output).astype(float)",
     ),
@@ -52,6 +53,7 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
     """A function body that takes NumPy arrays x and z, and returns the output as float64."""
     convention, binding = caller.convention, caller.binding
     imports, native, derivative, to_numpy = _LIBRARIES[caller.adapter.name]
+    native = native.replace("DEVICE", repr(caller.adapter.device))
     ours = is_ours(candidate.name) and candidate.pickled is None
     loader = _copy_of(binding.function) if ours else _loader(candidate, caller.loaded[1])
     lines = [imports, *loader, "", "def native(array):", f"    return {native}", ""]

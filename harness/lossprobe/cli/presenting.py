@@ -6,8 +6,8 @@ import click
 
 from lossprobe import files
 from lossprobe.api import Report
-from lossprobe.baselines import Baseline
 from lossprobe.cli.common import COULD_NOT_RUN, FAILED, PASSED, complain
+from lossprobe.gating.baselines import Baseline
 from lossprobe_reports import wording
 from lossprobe_reports.terminal import wrap
 

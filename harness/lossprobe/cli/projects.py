@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lossprobe import api, config
-from lossprobe.baselines import Baseline
 from lossprobe.cli.presenting import check_paths
 from lossprobe.errors import LossprobeError
+from lossprobe.gating.baselines import Baseline
 from lossprobe.pipeline.job import Job
 
 _NARROWING = {"dtype", "quantity", "function", "param"}

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from lossprobe.candidates.arrays.adapter import Loss
+from lossprobe.candidates.arrays.adapter import Loss, Native
 from lossprobe.explaining.meanings import ALIASES, MEANINGS
 from lossprobe.explaining.trace import Nodes, Trace, is_float
 from lossprobe.scoring.floats import Array
@@ -17,8 +17,8 @@ _CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "c
 Value = tuple[Any, Nodes]
 
 
-def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
-    inputs = [(jax.device_put(each), trace.leaves(each, "input")) for each in (x, z)]
+def run(trace: Trace, loss: Loss, x: Native, z: Native) -> Nodes:
+    inputs = [(each, trace.leaves(np.asarray(each), "input")) for each in (x, z)]
     return _interpret(trace, jax.make_jaxpr(loss)(x, z), inputs, None)[0][1]
 
 

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from lossprobe.candidates.arrays import adapter_for
-from lossprobe.candidates.arrays.adapter import Loss
+from lossprobe.candidates.arrays.adapter import Loss, Native
 from lossprobe.explaining.meanings import ALIASES, MEANINGS
 from lossprobe.explaining.trace import Nodes, Trace
 from lossprobe.scoring.floats import Array
@@ -23,18 +23,17 @@ _FUSED_LOSSES = {
 _OPERANDS = {"softplus": 1, "softplus_backward": 2, "log_sigmoid_backward": 2}
 
 
-def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
+def run(trace: Trace, loss: Loss, x: Native, z: Native) -> Nodes:
     tracer = _Tracer(trace)
-    tensors = [adapter_for("torch").to_native(each) for each in (x, z)]
-    for tensor, values in zip(tensors, (x, z), strict=True):
-        tracer.note(tensor, trace.leaves(values, "input"))
+    for tensor in (x, z):
+        tracer.note(tensor, trace.leaves(_values(tensor), "input"))
     # Anomaly mode keeps, for each backward step, the line of its forward step.
     with (
         torch.compiler.set_stance("force_eager"),
         torch.autograd.set_detect_anomaly(True, check_nan=False),
         tracer,
     ):
-        output = loss(*tensors)
+        output = loss(x, z)
     return tracer.nodes_of(output)
 
 

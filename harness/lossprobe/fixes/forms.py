@@ -58,6 +58,22 @@ def bce_probs(probs: Any, labels: Any) -> Any:
     return narrow(0 - (z * positive + (1 - z) * negative), probs)
 
 
+def times_power(loss: Any, base: Any, gamma: float) -> Any:
+    """A tiny power goes in as two halves: it must not underflow before it meets a huge loss."""
+    tiny = constant(base) ** max(gamma, 1) <= 1e-290
+    lift = 2.0**100 if gamma < 2 else 1.0  # or the slope of a subnormal's root overflows
+    half = where(tiny & (base > 0), base * lift, 1) ** (gamma / 2) * lift ** (-gamma / 2)
+    product = where(tiny, loss * half * half, loss * where(tiny, 1, base) ** gamma)
+    return where(loss == math.inf, loss, product)
+
+
+def balanced(loss: Any, z: Any, alpha: float | None) -> Any:
+    if alpha is None:
+        return loss
+    weight = alpha * z + (1 - alpha) * (1 - z)
+    return weight * where((weight == 0) & (loss == math.inf), 0, loss)
+
+
 def focal(logits: Any, labels: Any, gamma: float = 2, alpha: float | None = None) -> Any:
     x, z = widen(logits), widen(labels)  # the power multiplies its base's error by gamma
     size, wrong_side = where(x > 0, x, -x), where(x > 0, 1 - z, z)
@@ -65,21 +81,60 @@ def focal(logits: Any, labels: Any, gamma: float = 2, alpha: float | None = None
     bend = log1p(tail)
     loss = wrong_side * where(wrong_side == 0, 0, size) + bend
     miss = tail + wrong_side * (1 - tail)  # (1 - p_t) * (1 + tail)
-    # A tiny power goes in as two halves: it must not underflow before it meets a huge loss.
-    tiny = constant(miss) ** max(gamma, 1) <= 1e-290
-    half = where(tiny & (miss > 0), miss * 2.0**100, 1) ** (gamma / 2) * (2.0**-100) ** (gamma / 2)
-    loss = where(tiny, loss * half * half, loss * where(tiny, 1, miss) ** gamma)
-    loss = where(size * wrong_side == math.inf, size, loss * exp(-gamma * bend))
-    if alpha is not None:
-        balance = alpha * z + (1 - alpha) * (1 - z)
-        loss = balance * where((balance == 0) & (size == math.inf), 0, loss)
-    return narrow(loss, logits)
+    return narrow(balanced(times_power(loss, miss, gamma) * exp(-gamma * bend), z, alpha), logits)
+
+
+def lost_in_sum(a: Any, b: Any) -> Any:
+    total = a + b
+    return (a - (total - (total - a))) + (b - (total - a))
+
+
+def lost_in_tail(size: Any, tail: Any) -> Any:
+    """exp(-size) - tail, from a Taylor series at the nearest power of two."""
+    halvings = (size + 0.35) // math.log(2)
+    # log(2) in two parts, so that the first product is exact.
+    near, far = halvings * 0.693115234375 - size, halvings * 3.1946184945309415e-05
+    r, scale, series = near + far, 2.0**-halvings, 1
+    scale = scale * 2**30 - (scale * 2**30 - scale)  # rounded: a GPU's power is not quite exact
+    for order in range(15, 2, -1):
+        series = 1 + series * r / order
+    return ((near - (tail / scale - 1)) + far + r * r / 2 * series) * scale
+
+
+def lost_in_base(x: Any, z: Any, wrong_side: Any, tail: Any, base: Any) -> Any:
+    """wrong_side + tail * (1 - wrong_side) - base * (1 + tail), with no rounding that matters."""
+    x, z, wrong_side, tail, base = map(constant, (x, z, wrong_side, tail, base))
+    # Products of these heads are exact, whether or not a compiler fuses them.
+    side_head, tail_head, base_head = (each // 2**-26 * 2**-26 for each in (wrong_side, tail, base))
+    total, heads = wrong_side, side_head + base_head
+    lost = -heads * (tail - tail_head) - ((wrong_side - side_head) + (base - base_head)) * tail
+    for term in (tail, -base, -heads * tail_head):
+        total, lost = total + term, lost + lost_in_sum(total, term)
+    size = where(tail > 1e-250, where(x > 0, x, -x), 0)  # a smaller tail's error cannot matter
+    lost += where(tail > 1e-250, lost_in_tail(size, tail), 0) * (1 - wrong_side - base)
+    return total + lost + (where(x > 0, 1, 2 * z) - wrong_side - z) * (1 - tail)
+
+
+def compensated_focal(
+    logits: Any, labels: Any, gamma: float = 3, alpha: float | None = None
+) -> Any:
+    """The power multiplies its base's error by gamma, so what the base lost is put back."""
+    x, z = widen(logits), widen(labels)
+    size, wrong_side = where(x > 0, x, -x), where(x > 0, 1 - z, z)
+    tail = exp(-where(size > 800, 800, size))
+    miss = tail + wrong_side * (1 - tail)
+    base = miss / (1 + tail)  # 1 - p_t
+    slip = where(base > 1e-200, lost_in_base(x, z, wrong_side, tail, base) / constant(miss), 0)
+    head = round(gamma * 2**16) / 2**16  # autodiff rounds gamma - 1, and JAX may round gamma
+    rest = expm1((gamma - head) * log(where(base > 0, base, 1)) + gamma * slip)
+    loss = (wrong_side * where(wrong_side == 0, 0, size) + log1p(tail)) * (1 + rest)
+    return narrow(balanced(times_power(loss, base, head), z, alpha), logits)
 
 
 def exp_of_difference(a: Any, b: Any) -> Any:
     """With what a - b rounds away, which exp would turn into hundreds of ULPs."""
     gap = a - b
-    lost = constant((a - (gap - (gap - a))) - (b + (gap - a)))
+    lost = constant(lost_in_sum(a, -b))
     return exp(gap) * (1 + where(gap > -800, lost, 0))
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from lossprobe.extracting import standalone_source
 from lossprobe.functions import Function, Params
 
 LIBRARIES = ("numpy", "torch", "jax", "tensorflow")
+_MILD_GAMMAS = (0, 0.5, 1, 1.5, 2)  # exact in every format, and small enough for the budget
+_LONG_FORMS = ("softmax_ce", "compensated_focal")  # eager JAX compiles each step for each shape
 _FOLDER = Path(__file__).parent
 _ANNOTATION = re.compile(r": (Any|float \| None|float)( = )?| -> Any")
 
@@ -19,10 +22,17 @@ class Fix(NamedTuple):
     source: str
 
 
+def form_for(module: str, params: Mapping[str, float | None]) -> str:
+    """The name of the shortest form that is accurate with these parameters."""
+    if params.get("pos_weight", 1) != 1:
+        return "weighted_bce_logits"
+    return module if params.get("gamma", 0) in _MILD_GAMMAS else "compensated_focal"
+
+
 def fix_for(function: Function, params: Params, library: str, labels_first: bool = False) -> Fix:
     """In `library` if there is a fix for it, else in NumPy; `params` become its defaults."""
     library = library if library in LIBRARIES else "numpy"
-    name = "weighted_bce_logits" if dict(params).get("pos_weight", 1) != 1 else function.module
+    name = form_for(function.module, dict(params))
     forms = re.sub(
         r"from lossprobe.*?\)\n", "", (_FOLDER / "forms.py").read_text(), count=1, flags=re.DOTALL
     )
@@ -30,13 +40,14 @@ def fix_for(function: Function, params: Params, library: str, labels_first: bool
         lambda match: "=" if match[2] else "", f"{(_FOLDER / f'{library}.py').read_text()}\n{forms}"
     )
     source = standalone_source(name, whole)
-    signature = next(line for line in source.splitlines() if line.startswith(f"def {name}("))
+    (found,) = re.findall(rf"^def {name}\(.*?\):", source, re.MULTILINE | re.DOTALL)
+    signature = " ".join(found.split()).replace("( ", "(").replace(" )", ")")
     changed = re.sub(r"\((\w+), labels", r"(labels, \1", signature) if labels_first else signature
     for parameter, value in params:
         changed = re.sub(rf"{parameter}=[^,)]+", f"{parameter}={value!r}", changed)
-    if (library, name) == ("jax", "softmax_ce"):  # run eagerly, it compiles 80 steps for each shape
+    if library == "jax" and name in _LONG_FORMS:
         changed = f"@jax.jit\n{changed}"
-    return Fix(library, name, _without_unused_imports(source.replace(signature, changed)))
+    return Fix(library, name, _without_unused_imports(source.replace(found, changed)))
 
 
 def _without_unused_imports(source: str) -> str:

@@ -128,7 +128,7 @@ def _polynomial(fit: Column, part: int) -> list[Lanes]:
 
 def _trace_misses(settings: Column, fit: Column, gots: Column, lanes: Column) -> None:
     """Absolute errors alone, at a quarter of the cost of scoring."""
-    limits, values, walk = load_limits(settings), _polynomial(fit, 0), _Walk(lanes)
+    limits, values, walk = load_limits(settings.spread), _polynomial(fit, 0), _Walk(lanes)
     with gots.each() as at:
         got = gots.load(at)
         walk.advance(
@@ -146,7 +146,7 @@ def _trace_scores(
     errors: Column,
     kinds: Column,
 ) -> None:
-    limits, walk = load_limits(settings), _Walk(lanes)
+    limits, walk = load_limits(settings.spread), _Walk(lanes)
     values, magnitudes, leverages = (_polynomial(fit, part) for part in range(3))
     centre, radius, z = map(fit.spread, (CENTRE, RADIUS, LABEL))
     with gots.each() as at:

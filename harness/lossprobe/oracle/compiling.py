@@ -9,14 +9,26 @@ from typing import Any
 
 import numba
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from lossprobe.oracle.frame import Column
+from lossprobe.scoring.cells import bin_of, cell_of, label_class
+from lossprobe.scoring.kinds import is_scored
 
 Kernel = Callable[..., Any]
 
+for helper in (bin_of, cell_of, is_scored, label_class):  # plain Python that kernels call too
+    register_jitable(helper)
 
-def jit(function: Callable[..., Any], variant: str = "", **names: Any) -> Kernel:
+_FOR_THE_CPU = functools.partial(numba.njit, error_model="numpy")
+
+
+def jit(
+    function: Callable[..., Any],
+    variant: str = "",
+    compiler: Callable[..., Kernel] = _FOR_THE_CPU,
+    **names: Any,
+) -> Kernel:
     """Compiles `function`, with `names` added to its globals, at its first call.
 
     Call each variant with one set of argument types. Numba's cache notices changes only in the
@@ -25,11 +37,10 @@ def jit(function: Callable[..., Any], variant: str = "", **names: Any) -> Kernel
     """
     copy = types.FunctionType(function.__code__, function.__globals__ | names)
     copy.__qualname__ = f"{function.__name__}_{variant}_{_source_fingerprint()}"
-    compile: Callable[..., Kernel] = functools.partial(numba.njit, copy, error_model="numpy")
     try:
-        return compile(cache=True)
+        return compiler(copy, cache=True)
     except RuntimeError:  # no writable cache folder
-        return compile()
+        return compiler(copy)
 
 
 def vectorise(trace: Callable[..., None]) -> Any:

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from lossprobe.oracle.double_double import DoubleDouble
-from lossprobe.oracle.lanes import DOUBLES, WIDTH, Lanes, Mask
+from lossprobe.oracle.lanes import WIDTH, Lanes, Mask, doubles
 from lossprobe.oracle.wide import Wide
 
 _INDEX = ir.IntType(64)
@@ -31,19 +31,16 @@ class Column:
     def load(self, at: Any) -> Lanes:
         kind = ir.VectorType(self.element, WIDTH)
         value = self.builder.load(self._address(at, kind), align=1)
-        return Lanes(self.builder, value if kind == DOUBLES else self.builder.fpext(value, DOUBLES))
+        wide = doubles(self.builder)
+        return Lanes(self.builder, value if kind == wide else self.builder.fpext(value, wide))
 
     def store(self, at: Any, lanes: Lanes) -> None:
         kind = ir.VectorType(self.element, WIDTH)
-        value = lanes.value if kind == DOUBLES else self.builder.fptoui(lanes.value, kind)
+        value = lanes.value if kind == lanes.value.type else self.builder.fptoui(lanes.value, kind)
         self.builder.store(value, self._address(at, kind), align=1)
 
     def spread(self, at: int) -> Lanes:
-        """One float64 in every lane."""
-        scalar = self.builder.load(self._address(at, self.element))
-        first = self.builder.insert_element(DOUBLES(ir.Undefined), scalar, _INDEX(0))
-        zeros = ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH)
-        return Lanes(self.builder, self.builder.shuffle_vector(first, first, zeros))
+        return Lanes.spread(self.builder, self.builder.load(self._address(at, self.element)))
 
     @contextmanager
     def each(self, stop: Any = None, start: Any = None, stride: Any = None) -> Iterator[Any]:
@@ -63,7 +60,7 @@ class Variable:
     def __init__(self, initial: Any) -> None:
         parts = _parts(initial)
         self._builder = parts[0].builder
-        self._slots = [cgutils.alloca_once(self._builder, DOUBLES) for _ in parts]
+        self._slots = [cgutils.alloca_once(self._builder, part.value.type) for part in parts]
         self.set(initial)
 
     def set(self, value: Any) -> None:

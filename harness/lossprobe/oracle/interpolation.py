@@ -59,7 +59,7 @@ def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> F
     )
     needs_number = ~misread & (np.abs(values).max(axis=1) < target.format.largest * 0.999)
     overflows = np.abs(values).min(axis=1) > target.format.largest * 1.001
-    rounds_to = np.where(overflows, values[:, 0] * np.inf, np.nan)
+    rounds_to = np.where(overflows, np.copysign(np.inf, values[:, 0]), np.nan)
     constants = (
         centres,
         radii,

@@ -13,8 +13,9 @@ import numpy as np
 from lossprobe.oracle.compiling import Kernel, kernel
 from lossprobe.oracle.dual import Dual
 from lossprobe.oracle.frame import Column
+from lossprobe.oracle.lanes import Lanes
 from lossprobe.oracle.rows import Rows
-from lossprobe.oracle.scorer import load_limits, score, sum_terms
+from lossprobe.oracle.scorer import Setting, load_limits, score, sum_terms
 from lossprobe.oracle.wide import Wide
 from lossprobe.scoring.floats import Floats
 from lossprobe.scoring.kinds import Limits
@@ -26,7 +27,7 @@ def settings(target: Target) -> Floats:
     return np.array([*target.limits, *(value or 0 for _, value in target.params)], np.float64)
 
 
-class _Formula:
+class Formula:
     """A target's fast formula, in the number type that its format needs."""
 
     def __init__(self, target: Target) -> None:
@@ -47,11 +48,22 @@ class _Formula:
     def lift(self, lanes: Any) -> Any:
         return (Wide.of(lanes) if self.wide else lanes).of_input(lanes)
 
-    def bind(self, settings: Column) -> Callable[..., Any]:
-        params = {name: self.lift(settings.spread(slot)) for name, slot in self.slots.items()}
+    def bind(self, setting: Setting) -> Callable[..., Any]:
+        params = {name: self.lift(setting(slot)) for name, slot in self.slots.items()}
         if self.labelled:
             return functools.partial(self.definition, **params)
         return lambda x, _z: self.definition(x, **params)
+
+    def scorer(self, setting: Setting) -> Callable[[Lanes, Lanes, Lanes], tuple[Lanes, Lanes]]:
+        """(x, z, got) -> (error, kind), for an elementwise function."""
+        limits, formula = load_limits(setting), self.bind(setting)
+
+        def scored(x: Lanes, z: Lanes, got: Lanes) -> tuple[Lanes, Lanes]:
+            inputs = self.lift(x), self.lift(z)
+            leverage = functools.partial(_leverage, formula, *inputs) if self.labelled else None
+            return score(x, z, got, sum_terms(formula(*inputs)), leverage, limits)
+
+        return scored
 
 
 def _leverage(formula: Callable[..., Any], x: Any, z: Any) -> Any:
@@ -65,17 +77,14 @@ def _leverage(formula: Callable[..., Any], x: Any, z: Any) -> Any:
 
 def elementwise_kernel(target: Target) -> Kernel:
     """(settings, x, z, got) -> (errors, kinds)."""
-    fast = _Formula(target)
+    fast = Formula(target)
 
     def trace(
         settings: Column, xs: Column, zs: Column, gots: Column, errors: Column, kinds: Column
     ) -> None:
-        limits, formula = load_limits(settings), fast.bind(settings)
+        scored = fast.scorer(settings.spread)
         with xs.each() as at:
-            x, z = xs.load(at), zs.load(at)
-            inputs = fast.lift(x), fast.lift(z)
-            leverage = functools.partial(_leverage, formula, *inputs) if fast.labelled else None
-            error, kind = score(x, z, gots.load(at), sum_terms(formula(*inputs)), leverage, limits)
+            error, kind = scored(xs.load(at), zs.load(at), gots.load(at))
             errors.store(at, error)
             kinds.store(at, kind)
 
@@ -84,10 +93,10 @@ def elementwise_kernel(target: Target) -> Kernel:
 
 def truth_kernel(target: Target) -> Kernel:
     """(settings, x, z) -> (values, magnitudes, leverages), for formats of up to 32 bits."""
-    fast = _Formula(target)
+    fast = Formula(target)
 
     def trace(settings: Column, xs: Column, zs: Column, *outputs: Column) -> None:
-        formula = fast.bind(settings)
+        formula = fast.bind(settings.spread)
         with xs.each() as at:
             x, z = xs.load(at), zs.load(at)
             results = *sum_terms(formula(x, z)), _leverage(formula, x, z)
@@ -102,11 +111,11 @@ def rows_kernel(target: Target) -> Kernel:
 
     x and t are (classes, rows), as are the last three for a gradient.
     """
-    fast = _Formula(target)
+    fast = Formula(target)
 
     def trace(settings: Column, xs: Column, labels: Column, *columns: Column) -> None:
         telltales, softness, gots, errors, kinds = columns
-        limits, formula = load_limits(settings), fast.bind(settings)
+        limits, formula = load_limits(settings.spread), fast.bind(settings.spread)
         with telltales.each() as first:
             rows = Rows(xs, labels, first, telltales.size, fast.lift)
             x, z = telltales.load(first), softness.load(first)

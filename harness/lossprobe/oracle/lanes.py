@@ -2,6 +2,7 @@
 
 Numba leaves `np.exp` scalar and vectorises loops only when it can prove it safe. Here each
 operator emits one LLVM vector instruction, without fast-math, and LLVM maps it to the CPU's width.
+On a GPU the threads are the lanes, and a vector holds one value.
 """
 
 import math
@@ -17,14 +18,17 @@ from lossprobe.oracle.series import EXP, LN2_HEAD, LN2_TAIL, Series, Working
 
 # Several hardware vectors at once: the formulas are long dependency chains, and this hides them.
 WIDTH = 32
-DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
-_WORDS = ir.VectorType(ir.IntType(64), WIDTH)
 _EXPONENT_BITS = 0x7FF << 52
 _TWO_TO_52 = 0x433 << 52  # as bits; a small integer added to this float sits in its low bits
 
 _HUGE = 1e150
 # exp(-600) is 1e-261: nothing to 32 bits even times _HUGE, and never a slow subnormal.
 _EXP_LIMIT = 600
+
+
+def doubles(builder: Any) -> Any:
+    """The vector type of the machine that `builder` writes for."""
+    return ir.VectorType(ir.DoubleType(), 1 if builder.module.triple.startswith("nvptx") else WIDTH)
 
 
 @dataclass
@@ -42,7 +46,7 @@ class Mask:
         return Lanes.constant(self.builder, value)
 
     def not_all(self) -> Any:
-        bits = self.builder.bitcast(self.value, ir.IntType(WIDTH))
+        bits = self.builder.bitcast(self.value, ir.IntType(self.value.type.count))
         return self.builder.icmp_unsigned("!=", bits, bits.type(-1))
 
 
@@ -56,7 +60,15 @@ class Lanes(Working):
 
     @classmethod
     def constant(cls, builder: Any, value: Any) -> Self:
-        return cls(builder, DOUBLES([float(value)] * WIDTH))
+        return cls(builder, doubles(builder)([float(value)] * doubles(builder).count))
+
+    @classmethod
+    def spread(cls, builder: Any, scalar: Any) -> Self:
+        """One float64 in every lane."""
+        kind, index = doubles(builder), ir.IntType(32)
+        first = builder.insert_element(kind(ir.Undefined), scalar, index(0))
+        zeros = ir.VectorType(index, kind.count)([0] * kind.count)
+        return cls(builder, builder.shuffle_vector(first, first, zeros))
 
     def like(self, value: Any) -> Self:
         return value if isinstance(value, type(self)) else self.constant(self.builder, value)
@@ -77,19 +89,16 @@ class Lanes(Working):
         return self._new(self.builder.select(mask.value, other.value, self.value))
 
     def __neg__(self) -> Self:
-        return self._new(self.builder.fneg(self.value))
+        return self._new(self.builder.fsub(self.like(-0.0).value, self.value))  # NVVM has no fneg
 
     def __abs__(self) -> Self:
-        return self._call("fabs")
+        return self._on_bits("and_", (1 << 63) - 1)
 
     def fma(self, factor: Operand, addend: Operand) -> Self:
-        return self._call("fma", factor, addend)
-
-    def _call(self, name: str, *others: Operand) -> Self:
-        values = [self.like(each).value for each in (self, *others)]
-        signature = ir.FunctionType(DOUBLES, [DOUBLES] * len(values))
-        name = f"llvm.{name}.v{WIDTH}f64"
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        values, kind = [self.like(each).value for each in (self, factor, addend)], self.value.type
+        function = cgutils.get_or_insert_function(
+            self.builder.module, ir.FunctionType(kind, [kind] * 3), f"llvm.fma.v{kind.count}f64"
+        )
         return self._new(self.builder.call(function, values))
 
     def _compare(self, operator: str, other: Operand) -> Mask:
@@ -125,9 +134,10 @@ class Lanes(Working):
         return self._unless(self > bound, self.like(bound))
 
     def _on_bits(self, operation: str, operand: int) -> Self:
-        bits = self.builder.bitcast(self.value, _WORDS)
-        result = getattr(self.builder, operation)(bits, _WORDS([operand] * WIDTH))
-        return self._new(self.builder.bitcast(result, DOUBLES))
+        words = ir.VectorType(ir.IntType(64), self.value.type.count)
+        bits = self.builder.bitcast(self.value, words)
+        result = getattr(self.builder, operation)(bits, words([operand] * words.count))
+        return self._new(self.builder.bitcast(result, self.value.type))
 
     def exponent(self) -> Any:
         """floor(log2(self)) of a positive normal number."""

@@ -4,29 +4,16 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from lossprobe.oracle.compiling import Kernel, jit
-from lossprobe.scoring.cells import (
-    BIN_SHIFT,
-    BINS,
-    CELLS,
-    FIRST_BIN,
-    LABEL_CLASSES,
-    cell_of,
-    label_class,
-)
+from lossprobe.scoring.cells import BINS, CELLS, LABEL_CLASSES, bin_of, cell_of, label_class
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.kinds import DOUBTFUL, SCORED, Kind
+from lossprobe.scoring.kinds import DOUBTFUL, Kind, is_scored
 from lossprobe.scoring.tally import Entry, Layout, Place, Point, Tally
 
-_LAST_SCORED = int(max(SCORED))
 _UNSEEN = -1
 _LOWEST, _HIGHEST, _WORST = range(3)
 _X, _Z, _GOT, _ERROR, _LENGTH, _POSITION, _STRIDE = range(7)
-
-register_jitable(cell_of)
-register_jitable(label_class)
 
 
 class Recorder:
@@ -104,9 +91,8 @@ def _add(
         # Unsigned indices spare Numba the wrap-around of negative ones.
         first = counts[label, kind, cell] == _UNSEEN
         counts[label, kind, cell] += weights[at] + first
-        if fair and kind <= _LAST_SCORED and np.isfinite(gots[at]) and np.isfinite(x):
-            bin = (np.float64(error).view(np.int64) >> BIN_SHIFT) - FIRST_BIN
-            histogram[label, min(max(bin, 0), BINS - 1)] += weights[at]
+        if fair and is_scored(kinds[at], gots[at]) and np.isfinite(x):
+            histogram[label, bin_of(error)] += weights[at]
         for role in range(3):
             if role == _LOWEST:
                 old = points[label, kind, cell, role, _X]

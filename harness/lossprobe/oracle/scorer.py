@@ -6,15 +6,18 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from lossprobe.oracle.frame import Column, Variable, unless_all
+from lossprobe.oracle.frame import Variable, unless_all
 from lossprobe.oracle.lanes import Lanes, Mask
 from lossprobe.oracle.number import where
 from lossprobe.scoring.kinds import DOUBTFUL, Kind, Limits, classify
 from lossprobe_references.formats import ERROR_CAP
 
+Setting = Callable[[int], Lanes]
+"""Reads one entry of `kernels.settings`."""
 
-def load_limits(column: Column) -> Limits:
-    return Limits(*(column.spread(at) for at in range(len(Limits._fields))))
+
+def load_limits(setting: Setting) -> Limits:
+    return Limits(*map(setting, range(len(Limits._fields))))
 
 
 def sum_terms(result: Any) -> tuple[Any, Any]:

@@ -28,7 +28,7 @@ from lossprobe.tasks.admission import (
 )
 from lossprobe.tasks.subject import Subject
 from lossprobe.workers.pool import Pool
-from lossprobe.workers.process import Death
+from lossprobe.workers.process import DEVICE_LOST, Death
 from lossprobe_references.formats import FORMATS, Format
 from lossprobe_reports.model import Omission
 
@@ -144,7 +144,14 @@ def _probe(pool: Pool, job: Job, function: Function | None, fingerprinted: bool)
                 f"{job.candidate.name} does not load ({cause}); --extract runs only the named "
                 "definition and what it needs"
             )
-        task = dataclasses.replace(task, fatal=(*task.fatal, outcome.call))
+        if outcome.cause == DEVICE_LOST and task.candidate.hints.device != "cpu":
+            # Probes stray outside a loss's domain on purpose. On the CPU torch only raises there.
+            hints = dataclasses.replace(settings.hints, device="cpu", library="torch")
+            task = dataclasses.replace(
+                task, candidate=dataclasses.replace(job.candidate, hints=hints)
+            )
+        else:
+            task = dataclasses.replace(task, fatal=(*task.fatal, outcome.call))
     # With no fingerprint to go by, a campaign must take it for new code each time.
     return dataclasses.replace(
         plain_call(job.candidate, function, params), fingerprint=uuid.uuid4().hex
@@ -177,20 +184,23 @@ def _examine(pool: Pool, subject: Subject, probed: Probed, optional: bool) -> Ad
     def omit(reason: str) -> Omission:
         return Omission(subject.candidate.name, reason, target.format.name, target.quantity)
 
-    refusal = pool.run(Refusal(subject, "moderate"))
-    if isinstance(refusal, str):
+    def refusal_of(sort: str) -> str | None:
+        outcome = pool.run(Refusal(subject, sort))
+        if isinstance(outcome, Death):  # a lost device is how a GPU raises
+            return outcome.cause if outcome.cause == DEVICE_LOST else None
+        return outcome
+
+    if refusal := refusal_of("moderate"):
         return omit(refusal)
     skipped = []
     takes_soft = convention.label_type in ("float", "dataset")
     if not takes_soft:
         skipped.append(f"soft labels: it takes {convention.label_type} labels")
-    elif target.function.labelled and isinstance(
-        refusal := pool.run(Refusal(subject, "soft")), str
-    ):
+    elif target.function.labelled and (refusal := refusal_of("soft")):
         takes_soft = False
         skipped.append(f"soft labels: it raises {refusal}")
     tests_nan = subject.tests_nan
-    if tests_nan and isinstance(refusal := pool.run(Refusal(subject, "nan")), str):
+    if tests_nan and (refusal := refusal_of("nan")):
         tests_nan = False
         skipped.append(f"NaN inputs: it raises {refusal}")
     if convention.one_at_a_time and convention.library != "numpy":

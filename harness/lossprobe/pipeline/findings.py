@@ -30,13 +30,13 @@ def class_name(function: Function, label_class: int) -> str:
 
 
 def witness_of(subject: Subject, confirmed: Confirmed) -> Witness:
-    point, group = confirmed.point, confirmed.point.group
+    point, group, function = confirmed.point, confirmed.point.group, subject.target.function
     inputs: list[str | list[str]] = [point.x.hex(), point.z.hex()]
     if group is not None:
         inputs = [[value.hex() for value in values] for values in (group.xs, group.zs)]
     length, position, stride = (1, 0, 1) if subject.convention.looped else point.layout
     return Witness(
-        inputs[: 1 + subject.target.function.labelled],
+        inputs[: 1 + function.labelled],
         point.got.hex(),
         confirmed.exact,
         point.error,
@@ -45,6 +45,7 @@ def witness_of(subject: Subject, confirmed: Confirmed) -> Witness:
         batch=group.batch if group else None,
         detail=point.detail,
         ulp_size=confirmed.ulp.hex(),
+        classes=function.batch_width if function.rows and group and group.batch else None,
     )
 
 

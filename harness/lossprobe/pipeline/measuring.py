@@ -140,9 +140,7 @@ def refine_edges(gathering: Gathering, plan: Plan) -> None:
     ends = tuple(
         (region.kind, point.x, point.z, direction)
         for region in regions_of(gathering.tally)
-        if region.kind in sought
-        and region.kind not in (Kind.CRASH, Kind.HANG)
-        and not region.batched
+        if region.kind in sought and not region.batched
         for point, direction in ((region.entry.lowest, -1), (region.entry.highest, 1))
         if math.isfinite(point.x)
     )

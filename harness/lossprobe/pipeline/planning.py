@@ -13,7 +13,7 @@ from lossprobe.pipeline.input_files import InputFile
 from lossprobe.pipeline.job import Witnesses
 from lossprobe.pipeline.points import applies, given_point, witness_tasks
 from lossprobe.scoring.floats import snap, to_ordinals
-from lossprobe.tasks import layouts, search, sweep
+from lossprobe.tasks import device_sweep, layouts, search, sweep
 from lossprobe.tasks.batches import LARGEST_BATCH, Batches
 from lossprobe.tasks.given import OnePoint, Replay
 from lossprobe.tasks.inputs import listed_soft_labels
@@ -157,27 +157,24 @@ def _side_checks(
         tasks.append(
             Monotonic(subject, 1 << 16 if every_float else min(budget // 256, 1 << 15), seed)
         )
-    if convention.reduction != "none" and target.quantity == "value":
-        tasks.append(
-            Batches(subject, labels, min(settings.points or LARGEST_BATCH, LARGEST_BATCH), seed)
-        )
-    return tasks
+    return [*tasks, *_batches(subject, settings, labels)]
+
+
+def _batches(subject: Subject, settings: Settings, labels: Labels) -> list[Batches]:
+    largest = min(settings.points or LARGEST_BATCH, LARGEST_BATCH)
+    return [Batches(subject, labels, largest, (settings.seed, 1))] if subject.reduces else []
 
 
 def _sweep(subject: Subject, settings: Settings, labels: tuple[float, ...], total: int) -> Plan:
     slow = subject.convention.looped or not subject.target.function.compiled
-    span = 1 << 13 if slow else sweep.SPAN
+    span, make = 1 << 13 if slow else sweep.SPAN, sweep.Sweep
+    if device_sweep.suits(subject):
+        span, make = span if settings.stored else device_sweep.SPAN, device_sweep.DeviceSweep
 
     def tasks() -> Iterator[Any]:
         for label in labels:
             for first, end in _bit_ranges(subject):
-                for start in range(first // span * span, end, span):
-                    yield sweep.Sweep(
-                        subject,
-                        label,
-                        max(start, first),
-                        min(start + span, end) - max(start, first),
-                    )
+                yield from (make(subject, label, *each) for each in sweep.pieces(first, end, span))
         yield from _side_checks(subject, settings, labels, _usual(subject), swept=True)
 
     return Plan(tasks, total, labels, exhaustive=True)
@@ -212,6 +209,7 @@ def _rows(
     subject: Subject, settings: Settings, labels: tuple[float, ...] | None, budget: int
 ) -> Plan:
     kinds = sorted({0 < each < 1 for each in labels} if labels else {False, subject.takes_soft})
+    placed = tuple(None if soft else 1.0 for soft in kinds)
     share = min(budget, settings.points or budget) // len(kinds)
     # Half goes to two and three classes, where faults are plainest.
     portions = [(count, share // (4 if count <= 3 else 8)) for count in CLASS_COUNTS]
@@ -228,9 +226,10 @@ def _rows(
                     yield RowSearch(
                         subject, soft, count, points // pieces, (settings.seed, soft, count, piece)
                     )
+        yield from _batches(subject, settings, placed)
 
     remark = f"rows of {portions[0][0]} to {portions[-1][0]:,} classes"
-    return Plan(tasks, budget, tuple(None if soft else 1.0 for soft in kinds), remarks=(remark,))
+    return Plan(tasks, budget, placed, remarks=(remark,))
 
 
 def _replay(subject: Subject, file: InputFile, labels: tuple[float, ...]) -> Plan:

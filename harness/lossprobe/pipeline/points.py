@@ -26,8 +26,12 @@ def given_point(subject: Subject, settings: Settings) -> Point:
     zs = labels[0] if labels else (0.0,) * len(xs)
     if any(x < function.domain[0] or x > function.domain[1] for x in xs):
         raise LossprobeError(f"--at lies outside the domain of {function.name}")
-    if settings.batch and not function.rows:
-        return batch_point(Group(xs, zs, batch=settings.batch))
+    if settings.batch:
+        if len(xs) % function.batch_width:
+            raise LossprobeError(
+                f"with --batch, --at takes rows of two classes for {function.name}"
+            )
+        return batch_point(Group(xs, zs).items(function.batch_width), settings.batch)
     if function.rows != (len(xs) > 1):
         wanted = "a row of two or more" if function.rows else "one input"
         raise LossprobeError(f"--at takes {wanted} for {function.name}")
@@ -37,9 +41,8 @@ def given_point(subject: Subject, settings: Settings) -> Point:
 
 
 def applies(subject: Subject, point: Point) -> bool:
-    reduces = subject.convention.reduction != "none" and subject.target.quantity == "value"
     batched = point.group is not None and point.group.batch is not None
-    return (subject.takes_soft or point.z in (0, 1)) and (reduces or not batched)
+    return (subject.takes_soft or point.z in (0, 1)) and (subject.reduces or not batched)
 
 
 def witness_tasks(

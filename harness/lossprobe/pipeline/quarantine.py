@@ -1,8 +1,8 @@
 """Turns a worker's death into a finding with a witness, and a range of inputs to keep out of.
 
-Each death costs a new process, and each hang a wait, so there is no bisection. Single inputs are
-tried outwards from zero until one is fatal, then inwards from the far end; the range between the
-two is kept out of.
+Each death costs a new process, and each hang a wait, but inputs that pass cost next to nothing. So
+single inputs are tried outwards from zero until one is fatal, then inwards from the far end. Each
+edge is then approached from outside in ever finer steps, and the range between is kept out of.
 """
 
 import dataclasses
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lossprobe.scoring.cells import cell_of, label_class
-from lossprobe.scoring.floats import snap, step
+from lossprobe.scoring.floats import from_ordinals, to_ordinals
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Entry, Place, Point, Tally
 from lossprobe.tasks.autopsy import Recall, Walk
@@ -24,6 +24,7 @@ from lossprobe_reports.model import NOT_ALONE
 
 # The whole timeout has run out once already; one element that takes this long is its cause.
 _SECONDS_A_POINT = 0.5
+_STEPS = 2048  # at most 5 deaths cross a binade of float64
 _MOST_RANGES = 3  # each sign, and NaN
 
 
@@ -68,7 +69,6 @@ def _first_fatal(pool: Pool, subject: Subject, points: list[Point]) -> tuple[int
 def _quarantine_one(
     pool: Pool, subject: Subject, points: list[Point], tally: Tally
 ) -> Subject | None:
-    format = subject.target.format
     barred = subject.off_limits(*(np.array([point[at] for point in points]) for at in (0, 1)))
     outwards = sorted(
         (point for point, out in zip(points, barred, strict=True) if not out),
@@ -89,21 +89,32 @@ def _quarantine_one(
         inside = side[: len(side) - far[0]]
         simple = [each for each in inside if each.x.is_integer() and not near.x.is_integer()][:1]
         fatal += [inside[-1], *(simple if _first_fatal(pool, subject, simple) else [])]
-    _record(tally, death, fatal)
 
-    low, high = min(each.x for each in fatal), max(each.x for each in fatal)
-    xs = snap([each.x for each in outwards], format)
-    below, above = xs[xs < low], xs[xs > high]
-    ends = (
-        float(step(below.max(), 1, format)) if len(below) and sign * below.max() >= 0 else low,
-        float(step(above.min(), -1, format)) if len(above) and sign * above.min() >= 0 else high,
-    )
-    edges = [near._replace(x=end) for end in ends]
+    low, high = min(fatal, key=lambda each: each.x), max(fatal, key=lambda each: each.x)
+    passed = [each.x for each in outwards if sign * each.x >= 0]
+    edges = [
+        _edge(pool, subject, low, max((x for x in passed if x < low.x), default=low.x)),
+        _edge(pool, subject, high, min((x for x in passed if x > high.x), default=high.x)),
+    ]
+    _record(tally, death, [*fatal, *edges])
     tally.add(
         Place(label_class(near.z), Kind.UNTESTED, cell_of(near.x)),
         Entry(0, edges[0], edges[1], near),
     )
-    return dataclasses.replace(subject, quarantine=(*subject.quarantine, ends))
+    return dataclasses.replace(subject, quarantine=(*subject.quarantine, (edges[0].x, edges[1].x)))
+
+
+def _edge(pool: Pool, subject: Subject, fatal: Point, passing: float) -> Point:
+    """The fatal point next to a float that passes, between the two that are given."""
+    format = subject.target.format
+    safe, unsafe = to_ordinals([passing, fatal.x], format).tolist()
+    while abs(unsafe - safe) > 1:
+        count = min(abs(unsafe - safe), _STEPS)
+        path = [safe + (unsafe - safe) * step // count for step in range(count + 1)]
+        between = [fatal._replace(x=x) for x in from_ordinals(path[1:-1], format).tolist()]
+        found = _first_fatal(pool, subject, between)
+        safe, unsafe = path[found[0] : found[0] + 2] if found else path[-2:]
+    return fatal._replace(x=float(from_ordinals(unsafe, format)))
 
 
 def _record(tally: Tally, death: Death, points: list[Point]) -> None:

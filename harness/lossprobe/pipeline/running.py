@@ -36,7 +36,8 @@ def open_pool(jobs: Sequence[Job]) -> Pool:
         brief = settings.at or (
             (settings.points or math.inf) <= _BRIEF and ":" not in (settings.function or "")
         )
-        return settings.workers or (1 if brief else cores or 1)
+        # Workers on one GPU would take turns, each holding its own share of the memory.
+        return settings.workers or (1 if brief or settings.hints.device != "cpu" else cores or 1)
 
     return Pool(max(wanted(job.settings) for job in jobs))
 

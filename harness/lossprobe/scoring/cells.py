@@ -37,6 +37,10 @@ FIRST_BIN = (1023 - 10) << 5
 BINS = 74 << 5
 
 
+def bin_of(error: float) -> int:
+    return min(max(int(np.float64(error).view(np.int64) >> BIN_SHIFT) - FIRST_BIN, 0), BINS - 1)
+
+
 def bin_ceiling(index: int) -> float:
     if index == BINS - 1:
         return np.inf

@@ -43,6 +43,12 @@ UNMEASURED = (Kind.UNTESTED, Kind.UNDECIDED)
 
 DOUBTFUL = 16
 """Added to a kind when the oracle's own error could change it."""
+_LAST_SCORED = int(max(SCORED))
+
+
+def is_scored(code: int, got: float) -> bool:
+    """Whether an output for a finite input counts towards the percentiles."""
+    return code % DOUBTFUL <= _LAST_SCORED and abs(got) < math.inf
 
 
 class Limits(NamedTuple):
@@ -82,7 +88,12 @@ def classify(
     # past the budget would make the budget itself the reported maximum.
     blurred = (z > 0) & (z < 1) & (error >= 1)
     lost_subnormal = (got == 0) & (error >= 1) & (abs(nearest) < limits.smallest_normal)
-    within_flush = ((kind != Kind.OK) | blurred) & (abs(got - nearest) < limits.flush_error)
+    miss = abs(got - nearest)
+    # What is left of the miss after the budget's worth of ordinary rounding, times the error.
+    excess = miss * (error - limits.budget)
+    within_flush = (blurred & (miss < limits.flush_error)) | (
+        (kind != Kind.OK) & (excess < limits.flushed_below * error)
+    )
     kind = where(lost_subnormal | within_flush, Kind.FLUSH_TO_ZERO, kind)
     kind = where((got < limits.lowest) | (got > limits.highest), Kind.OUT_OF_RANGE, kind)
     kind = where(abs(got) == math.inf, where(got == nearest, Kind.OK, Kind.OVERFLOW), kind)

@@ -29,7 +29,12 @@ class Group(NamedTuple):
     element: int | None = None
     """The class whose gradient is meant."""
     batch: int | None = None
-    """The size up to which `xs` and `zs` were repeated."""
+    """The number of items up to which `xs` and `zs` were repeated."""
+
+    def items(self, width: int) -> list["Group"]:
+        """The elements or rows of a batch's pattern."""
+        starts = range(0, len(self.xs), width)
+        return [Group(self.xs[at : at + width], self.zs[at : at + width]) for at in starts]
 
 
 class Point(NamedTuple):

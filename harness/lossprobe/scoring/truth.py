@@ -28,13 +28,20 @@ def exact_of_group(target: Target, group: Group, reduction: str) -> Exact:
         element = {} if group.element is None else {"element": group.element}
         return _evaluate(target, group.xs, group.zs, **element)
     mp = context()
-    repeats, extra = divmod(group.batch, len(group.xs))
-    counts: Counter[tuple[float, float]] = Counter()
-    for at, pair in enumerate(zip(group.xs, group.zs, strict=True)):
-        counts[pair] += repeats + (at < extra)
-    terms = [count * exact_at(target, x, z).value for (x, z), count in counts.items() if count]
+    items = group.items(target.function.batch_width)
+    repeats, extra = divmod(group.batch, len(items))
+    counts: Counter[Group] = Counter()
+    for at, item in enumerate(items):
+        counts[item] += repeats + (at < extra)
+    terms = [count * exact_of_item(target, item) for item, count in counts.items() if count]
     divisor = group.batch if reduction == "mean" else 1
     return Exact(mp.fsum(terms) / divisor, mp.fsum(terms, absolute=True) / divisor)
+
+
+def exact_of_item(target: Target, item: Group) -> Real:
+    if target.function.rows:
+        return _evaluate(target, item.xs, item.zs).value
+    return exact_at(target, item.xs[0], item.zs[0]).value
 
 
 def label_leverage(target: Target, x: float, z: float, value: Real) -> Real:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lossprobe.candidates import matching
 from lossprobe.candidates.calling import PATIENCE_SECONDS, BadOutput, Raised, Unavailable, load
+from lossprobe.candidates.describing import describe_call
 from lossprobe.candidates.identifying import RECOGNISED, tolerance
 from lossprobe.candidates.observing import outputs_on, typed
 from lossprobe.candidates.probing import Probe, Probed
@@ -96,7 +97,7 @@ class Inspect:
         bench, target = Bench(self.subject), self.subject.target
         caller, probes = bench.caller, _probes(self.subject)[-1]
         traits = Traits(
-            caller.describe(),
+            describe_call(caller),
             caller.adapter.compiles,
             caller.adapter.name,
             recipe(caller, self.subject.candidate),

@@ -4,25 +4,38 @@ A batch is a short pattern repeated, so mpmath can total a million elements at o
 only inputs that pass on their own, so that a finding here is the reduction's fault.
 """
 
+import contextlib
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from lossprobe.candidates.calling import Raised
 from lossprobe.scoring.floats import snap
-from lossprobe.scoring.judging import telltale
+from lossprobe.scoring.judging import judge, telltale
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Group, Point, Tally
-from lossprobe.scoring.truth import exact_at
+from lossprobe.scoring.truth import exact_of_item
 from lossprobe.tasks import inputs
 from lossprobe.tasks.bench import LENGTHS, Bench
 from lossprobe.tasks.examples import draw_examples
+from lossprobe.tasks.rows import row_point
 from lossprobe.tasks.subject import Labels, Subject
 
 LARGEST_BATCH = 1 << 20
 # Any float32 mean overflows on logits near the largest float, which tells a user nothing.
+_LARGEST = 1000
 _LOGITS = (0, 0.5, 1, -1, -3, 3, 0.1, -0.7, 10, -10, 30, -30, 100, -100, 1000, -1000)
 _PROBABILITIES = (0.5, 0.1, 0.9, 0.25, 0.7, 0.01, 0.99, 0.001)
+# Rows far apart show a shift by the whole batch's maximum.
+_LOGIT_ROWS: tuple[tuple[float, float], ...] = (
+    *((0, 0), (-1, 1), (-3, 0.5), (-10, 10), (0, 30)),
+    *((100, 101), (-103, -100), (992, 1000), (-1000, -992)),
+)
+_ROW_PROBABILITIES = (0.5, 0.25, 0.75, 0.125, 2**-7)  # 1 - p is exact in every format
+_OWN_SHARE = 0.25  # of the budget, or the items' own errors could use it all
 _EXAMPLES = 24
 
 
@@ -38,7 +51,7 @@ class Batches:
         from hypothesis import strategies
 
         bench = Bench(self.subject)
-        pool = self._passing_points(bench)
+        pool = (self._passing_rows if bench.target.function.rows else self._passing_points)(bench)
         if not pool:
             return bench.finish()
         usual = LENGTHS[1:] if bench.caller.adapter.compiles else (2, 31, 256, 1000, 4099, 1 << 16)
@@ -47,17 +60,34 @@ class Batches:
             strategies.lists(strategies.sampled_from(pool), min_size=1, max_size=8),
             strategies.sampled_from(sizes),
         )
-        hardest = max(pool, key=lambda pair: abs(exact_at(bench.target, *pair).value))
-        batches = [([pair], size) for pair in (pool[0], hardest) for size in sizes]
+        hardest = max(pool, key=lambda item: abs(exact_of_item(bench.target, item)))
+        batches = [([item], size) for item in (pool[0], hardest) for size in sizes]
         batches += [(pool, sizes[-1]), *draw_examples(built, _EXAMPLES, self.seed)]
         if self.subject.tests_nan:
-            batches.append(([pool[0], (math.nan, pool[0][1])], sizes[0]))
+            spoiled = pool[0]._replace(xs=(math.nan,) * len(pool[0].xs))
+            batches.append(([pool[0], spoiled], sizes[0]))
         for pattern, size in batches:
-            xs, zs = zip(*pattern[:size], strict=True)
-            bench.measure_alone(batch_point(Group(xs, zs, batch=size)))
+            bench.measure_alone(batch_point(pattern[:size], size))
         return bench.finish()
 
-    def _passing_points(self, bench: Bench) -> list[tuple[float, float]]:
+    def _passing_rows(self, bench: Bench) -> list[Group]:
+        target, rows = bench.target, _LOGIT_ROWS
+        if target.function.of_probabilities:
+            rows = tuple((each, 1 - each) for each in _ROW_PROBABILITIES)
+        labels = [(0.25, 0.75) if each is None else (1.0, 0.0) for each in self.labels]
+        passing = []
+        for row, zs in itertools.product(rows, labels):
+            xs = np.clip(snap(row, target.format), *self.subject.domain)
+            item = Group(tuple(xs.tolist()), zs)
+            point = row_point(item, target.function)
+            with contextlib.suppress(Raised):
+                if bench.allows(point) and (np.abs(xs) <= _LARGEST).all():
+                    ruling = judge(target, point.x, point.z, bench.replay(point), item)
+                    if ruling.kind == Kind.OK and ruling.error <= target.budget * _OWN_SHARE:
+                        passing.append(item)
+        return passing
+
+    def _passing_points(self, bench: Bench) -> list[Group]:
         format, (low, high) = bench.target.format, self.subject.domain
         wanted = _PROBABILITIES if bench.target.function.of_probabilities else _LOGITS
         xs = np.unique(np.clip(snap(wanted, format), low, high), return_index=True)
@@ -67,22 +97,26 @@ class Batches:
         )
         x, z = (each.ravel() for each in np.meshgrid(xs[0][np.argsort(xs[1])], labels))
         scored = bench.scored(x, z)
-        # A quarter of the budget, or the elements' own errors could use it all.
         passing = (
             (scored.kinds == Kind.OK)
-            & (scored.errors <= bench.target.budget / 4)
-            & (np.abs(x) <= 1000)
+            & (scored.errors <= bench.target.budget * _OWN_SHARE)
+            & (np.abs(x) <= _LARGEST)
         )
-        return list(zip(x[passing].tolist(), z[passing].tolist(), strict=True))
+        pairs = zip(x[passing].tolist(), z[passing].tolist(), strict=True)
+        return [Group((x,), (z,)) for x, z in pairs]
 
 
-def batch_point(group: Group) -> Point:
-    """Placed by its largest input, and by its softest label."""
-    x = telltale(group.xs)
+def batch_point(items: Sequence[Group], size: int) -> Point:
+    """Placed by its largest input, and by its softest label. A row's hard labels count as 1."""
+    xs, zs = (
+        tuple(x for each in items for x in each.xs),
+        tuple(z for each in items for z in each.zs),
+    )
+    x, z = telltale(xs), min(zs, key=lambda z: abs(z - 0.5))
     return Point(
-        max(group.xs, key=abs) if math.isfinite(x) else x,
-        min(group.zs, key=lambda z: abs(z - 0.5)),
+        max(xs, key=abs) if math.isfinite(x) else x,
+        z or float(len(items[0].xs) > 1),
         math.nan,
         0.0,
-        group=group,
+        group=Group(xs, zs, batch=size),
     )

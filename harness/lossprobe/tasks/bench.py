@@ -12,7 +12,7 @@ from lossprobe.functions import Function
 from lossprobe.scoring.floats import Array, Floats, dtype_of
 from lossprobe.scoring.judging import judge
 from lossprobe.scoring.kinds import Kind
-from lossprobe.scoring.tally import Layout, Point, Tally
+from lossprobe.scoring.tally import Group, Layout, Point, Tally
 from lossprobe.tasks.isolating import call_around_exceptions
 from lossprobe.tasks.subject import Subject
 from lossprobe.workers.guard import guard
@@ -151,13 +151,17 @@ class Bench:
         self.recorder.add(scored, (self.padded(len(x)), np.arange(len(x)), 1), fair=fair)
         return scored
 
+    def batch_arrays(self, pattern: Group, size: int) -> list[Array]:
+        function = self.target.function
+        shape = (size, function.batch_width) if function.rows else (size,)
+        return [np.resize(np.array(each).astype(self.dtype), shape) for each in pattern[:2]]
+
     def replay(self, point: Point) -> float:
         """The output at one point, in the point's layout. May raise `Raised`."""
         group = point.group
         if group is not None and group.batch is not None:
             self.announce([point])
-            pattern = np.array(group.xs), np.array(group.zs)
-            return self.caller.reduced(*(self._laid_out(each, group.batch, 1) for each in pattern))
+            return self.caller.reduced(*self.batch_arrays(group, group.batch))
         length, position, stride = Layout() if self.subject.convention.looped else point.layout
         x, z = ([point.x], [point.z]) if group is None else ([group.xs], [group.zs])
         copies = (np.repeat(np.array(each), position + 1, axis=0) for each in (x, z))

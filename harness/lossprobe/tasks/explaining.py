@@ -86,14 +86,15 @@ class Diagnose:
             raise Opaque("it fails only in some array layouts")
         x, z = (np.array([each]) for each in (point[:2] if group is None else group[:2]))
         if group is not None and group.batch is not None:
-            x, z = np.resize(x, group.batch), np.resize(z, group.batch)
+            x, z = bench.batch_arrays(group, group.batch)
         elif caller.convention.looped and caller.convention.reduction == "none":
             x, z = x[0, ...], z[0, ...]
         x, z = x.astype(bench.dtype), caller.labels_as_given(z.astype(bench.dtype))
         trace, tracer = Trace(), import_module(f"lossprobe.explaining.{caller.adapter.name}")
         try:
+            natives = map(caller.adapter.to_native, (x, np.asarray(z)))
             outputs = caller.guarded(
-                lambda: tracer.run(trace, caller.loss, x, np.asarray(z)), PATIENCE_SECONDS
+                lambda: tracer.run(trace, caller.loss, *natives), PATIENCE_SECONDS
             )
         except Raised as error:
             raise Opaque(f"it does not run under tracing ({error})") from None

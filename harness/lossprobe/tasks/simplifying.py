@@ -65,17 +65,12 @@ def _simplify_pair(bench: Bench, point: Point, fails: Fails, any_soft_label: boo
 
 
 def _simplify_batch(bench: Bench, group: Group, size: int, fails: Fails) -> Point:
-    pairs = list(zip(group.xs, group.zs, strict=True))
-    shorter = [[pair] for pair in pairs] + [[pairs[0], pair] for pair in pairs[1:]]
-    groups = (
-        Group(tuple(x for x, _ in each), tuple(z for _, z in each), batch=size) for each in shorter
-    )
-    group = next((each for each in groups if fails(batch_point(each))), group)
+    items = group.items(bench.target.function.batch_width)
+    shorter = [[item] for item in items] + [[items[0], item] for item in items[1:]]
+    items = next((each for each in shorter if fails(batch_point(each, size))), items)
     if not bench.caller.adapter.compiles:  # each size would be compiled
-        size = Integer.shrink(
-            size, lambda n: n >= len(group.xs) and fails(batch_point(group._replace(batch=n)))
-        )
-    return batch_point(group._replace(batch=size))
+        size = Integer.shrink(size, lambda n: n >= len(items) and fails(batch_point(items, n)))
+    return batch_point(items, size)
 
 
 def _simplify_row(bench: Bench, point: Point, group: Group, fails: Fails) -> Point:

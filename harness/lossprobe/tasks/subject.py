@@ -28,6 +28,16 @@ class Subject:
     quarantine: tuple[Interval, ...] = ()
     """Inputs that end the worker. (nan, nan) stands for NaN."""
 
+    @property
+    def reduces(self) -> bool:
+        """Whether the quantity is also a mean or a sum over a whole batch."""
+        takes_batches = self.convention.shape == "2d" or not self.convention.rows
+        return (
+            takes_batches
+            and self.convention.reduction != "none"
+            and self.target.quantity == "value"
+        )
+
     def off_limits(self, x: Floats, z: Floats) -> Array:
         barred = np.zeros(x.shape, bool) if self.takes_soft else (z > 0) & (z < 1)
         if not self.tests_nan:

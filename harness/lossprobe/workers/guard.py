@@ -7,6 +7,7 @@ one that turns on flush-to-zero keeps it, and the oracle never sees it.
 
 import contextvars
 import ctypes
+import os
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 
 PAGE_BYTES = 16
 DEADLINE, CALL = 0, 1
+DEVICE_LOST_STATUS = 109  # no other meaning to a shell, or in sysexits.h
 
 _libc = ctypes.CDLL(None)
 _ENVIRONMENT_BYTES = 128  # more than any platform's fenv_t
@@ -53,6 +55,11 @@ class Guard:
     def beat(self, seconds: float) -> None:
         """Restarts the clock, for each call of a loop."""
         self.page[DEADLINE] = time.monotonic() + seconds
+
+    def abandon_device(self) -> None:
+        """Ends the worker as if within the last call: every later one would raise too."""
+        self.beat(60)
+        os._exit(DEVICE_LOST_STATUS)
 
     def run(self, call: Callable[[], Result], seconds: float) -> Result:
         self.beat(seconds)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from lossprobe.errors import LossprobeError
-from lossprobe.workers.guard import CALL, DEADLINE, PAGE_BYTES
+from lossprobe.workers.guard import CALL, DEADLINE, DEVICE_LOST_STATUS, PAGE_BYTES
 
 # Not `multiprocessing`, whose spawn would run the user's main script again.
 _BOOT = (
@@ -36,6 +36,7 @@ _ENVIRONMENT = {
     "MPLBACKEND": "agg",
 }
 _POLL_SECONDS = 0.05
+DEVICE_LOST = "a CUDA error that leaves the device unusable, such as a device-side assertion"
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class Process:
         self.kill()
         code = self._child.wait()
         cause = f"exit status {code}" if code >= 0 else signal.strsignal(-code) or f"signal {-code}"
+        cause = DEVICE_LOST if code == DEVICE_LOST_STATUS else cause
         if not hung and not self._page[DEADLINE]:
             raise LossprobeError(f"a worker ended between calls to the candidate ({cause})")
         return Death(hung, int(self._page[CALL]), "no answer in time" if hung else cause)

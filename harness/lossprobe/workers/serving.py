@@ -1,5 +1,6 @@
 """A worker's main loop: pickled tasks in, pickled outcomes out."""
 
+import gc
 import mmap
 import os
 import pickle
@@ -29,9 +30,15 @@ def serve(page_path: str) -> None:
 
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    # The first task imports a great deal that never becomes garbage; scanning it costs an eighth.
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
     while True:
         pickle.dump(_attempt(inbox.get()), replies)
         replies.flush()
+        if gc.get_threshold() != usual:
+            gc.freeze()
+            gc.set_threshold(*usual)
 
 
 def _listen(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:

@@ -40,6 +40,18 @@ class Adapter:
     def wait(self, value: Native) -> None:
         """Returns when `value` has been computed."""
 
+    def sweep_inputs(self, first: int, count: int, label: float) -> tuple[Native, Native]:
+        """On the device: float32s of consecutive bit patterns, and labels of `label`'s type."""
+        raise NotImplementedError
+
+    def exported(self, value: Native) -> Native:
+        """As a contiguous float32 or float64 array on the device."""
+        raise NotImplementedError
+
+    def is_lost(self) -> bool:
+        """Whether the last exception has left the device unusable for this process."""
+        return False
+
     def derivative(self, loss: Loss) -> Loss:
         """The derivative of the sum of `loss` by its first argument."""
         raise NotImplementedError

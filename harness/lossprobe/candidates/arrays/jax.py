@@ -1,6 +1,9 @@
-from typing import Any
+import contextlib
+from collections.abc import Iterator
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from lossprobe.candidates.arrays.adapter import Adapter, Loss, Native
 from lossprobe.errors import LossprobeError
@@ -19,15 +22,26 @@ class Jax(Adapter):
         except RuntimeError as error:
             raise LossprobeError(f"--device {device}: JAX sees no such device") from error
 
-    def scope(self, format: Format) -> Any:
+    @contextlib.contextmanager
+    def scope(self, format: Format) -> Iterator[None]:
         # Only for float64: left on, it would widen the constants of float32 code.
-        return jax.enable_x64(True) if format.bits == 64 else super().scope(format)
+        precision = jax.enable_x64(True) if format.bits == 64 else contextlib.nullcontext()
+        with precision, jax.default_device(self._device):
+            yield
 
     def to_native(self, array: Array) -> Native:
         return jax.device_put(array, self._device)
 
     def wait(self, value: Native) -> None:
         jax.block_until_ready(value)
+
+    def sweep_inputs(self, first: int, count: int, label: float) -> tuple[Native, Native]:
+        typed = label if isinstance(label, int) else np.float32(label)
+        return _consecutive(np.uint32(first), count), jnp.full(count, typed, type(typed))
+
+    def exported(self, value: Native) -> Native:
+        wide = value if value.dtype == np.float64 else value.astype(np.float32)
+        return jax.device_put(wide, self._device)
 
     def derivative(self, loss: Loss) -> Loss:
         slope: Loss = jax.grad(lambda x, z: loss(x, z).sum())
@@ -38,4 +52,9 @@ class Jax(Adapter):
         return mapped
 
 
+def _bit_patterns(first: Native, count: int) -> Native:
+    return (first + jnp.arange(count, dtype=np.uint32)).view(np.float32)
+
+
+_consecutive = jax.jit(_bit_patterns, static_argnums=1)
 create = Jax

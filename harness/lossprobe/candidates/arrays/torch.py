@@ -33,6 +33,23 @@ class Torch(Adapter):
         if self.device != "cpu":
             torch.cuda.synchronize(self.device)
 
+    def sweep_inputs(self, first: int, count: int, label: float) -> tuple[Native, Native]:
+        signed = int(np.uint32(first).view(np.int32))
+        patterns = torch.arange(signed, signed + count, dtype=torch.int32, device=self.device)
+        labels = torch.int64 if isinstance(label, int) else torch.float32
+        return patterns.view(torch.float32), torch.full_like(patterns, label, dtype=labels)
+
+    def exported(self, value: Native) -> Native:
+        dtype = torch.promote_types(value.dtype, torch.float32)
+        return value.detach().to(self.device, dtype).contiguous()
+
+    def is_lost(self) -> bool:
+        try:
+            self.wait(None)
+        except RuntimeError:  # an assertion in a kernel, as for a probability over 1
+            return True
+        return False
+
     def derivative(self, loss: Loss) -> Loss:
         def slope(x: Any, z: Any) -> Any:
             nested = x.requires_grad

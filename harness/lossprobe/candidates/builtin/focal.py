@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 
 from lossprobe.fixes import forms
+from lossprobe.fixes.printing import form_for
 
 
 def naive(x: Any, z: Any, gamma: float = 2, alpha: float | None = None) -> Any:
@@ -12,4 +13,5 @@ def naive(x: Any, z: Any, gamma: float = 2, alpha: float | None = None) -> Any:
     return loss if alpha is None else (alpha * z + (1 - alpha) * (1 - z)) * loss
 
 
-stable = forms.focal
+def stable(x: Any, z: Any, gamma: float = 2, alpha: float | None = None) -> Any:
+    return getattr(forms, form_for("focal", {"gamma": gamma}))(x, z, gamma, alpha)

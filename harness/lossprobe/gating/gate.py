@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lossprobe.baselines import Baseline, Entry, Key
+from lossprobe.gating import objections
+from lossprobe.gating.baselines import Baseline, Entry, Key
 from lossprobe.options import Settings
 from lossprobe.pipeline.job import Job
 from lossprobe_reports import wording
@@ -28,7 +29,7 @@ def apply(run: Run, settings: Sequence[Settings], baseline: Baseline | None = No
             serious = VERDICTS.index(finding.verdict) >= VERDICTS.index(own.fail_on)
             if not serious and not (finding.is_note and own.strict):
                 continue
-            objection = baseline.objection(result, finding) if baseline else ""
+            objection = objections.objection(baseline, result, finding) if baseline else ""
             if objection is None:
                 outcome.accepted += 1
                 continue
@@ -36,7 +37,9 @@ def apply(run: Run, settings: Sequence[Settings], baseline: Baseline | None = No
             statement = f"{finding.kind}: {wording.statement(finding, result)}"
             result.failures.append(f"{objection}: {statement}" if objection else statement)
     if baseline:
-        outcome.gone = list(baseline.gone(run.results, any(each.strict for each in settings)))
+        outcome.gone = list(
+            objections.gone(baseline, run.results, any(each.strict for each in settings))
+        )
     return outcome
 
 

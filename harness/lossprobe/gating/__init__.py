@@ -1,0 +1,1 @@
+"""What fails a run: the thresholds, and a baseline of accepted findings."""

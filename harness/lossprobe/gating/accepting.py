@@ -1,0 +1,67 @@
+"""Writes a run's findings into a baseline.
+
+Where failures are scattered, their outermost point depends on the seed. So a baseline records its
+regions from a second run at half the budget: what any seed finds at the full budget lies inside.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from lossprobe import witnesses
+from lossprobe.gating.baselines import Accepted, Baseline, Entry, labels_of
+from lossprobe_reports import numbers
+from lossprobe_reports.changes import clearly_larger
+from lossprobe_reports.model import Finding, Result
+
+
+def accept(
+    baseline: Baseline, results: Sequence[Result], at_half_budget: Sequence[Result], strict: bool
+) -> None:
+    margins = baseline.grouped(at_half_budget)
+    for key, alike in baseline.grouped(results).items():
+        real, near = (
+            [each for result in group for each in result.findings]
+            for group in (alike, margins[key])
+        )
+        groups = defaultdict(list)
+        for finding in (*real, *near):
+            if strict or not finding.is_note:
+                groups[finding.kind, labels_of(finding)].append(finding)
+        accepted = [
+            _accepted(kind, labels, group, real, alike[0])
+            for (kind, labels), group in sorted(groups.items())
+        ]
+        budget = alike[0].budget
+        needed = [
+            each
+            for each in accepted
+            if each.witnesses or not clearly_larger(budget, each.max_ulp, key[2])
+        ]
+        labels = sorted({each.label_class for result in alike for each in result.by_label})
+        baseline.entries[key] = Entry(*key, labels, needed)  # type: ignore[arg-type]
+
+
+def _accepted(
+    kind: str, labels: Any, group: list[Finding], real: list[Finding], result: Result
+) -> Accepted:
+    spans: list[list[float]] = []
+    for low, high in sorted([*map(float.fromhex, each.range)] for each in group):
+        if spans and (low <= spans[-1][1] or math.isnan(low)):
+            spans[-1][1] = max(spans[-1][1], high)
+        else:
+            spans.append([low, high])
+    return Accepted(
+        kind,
+        labels,
+        [":".join(numbers.shortest(end, result.dtype) for end in span) for span in spans],
+        float(numbers.ulps(max(each.worst.ulp for each in group))),
+        sorted(
+            {
+                witnesses.write(each.witness, result.dtype)
+                for each in group
+                if any(each is other for other in real)
+            }
+        ),
+    )
