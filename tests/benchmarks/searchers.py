@@ -11,7 +11,7 @@ from lossprobe.scoring.floats import from_ordinals
 from lossprobe.scoring.kinds import SCORED
 from lossprobe.scoring.target import Target
 from lossprobe.tasks.bench import BLOCK, Bench
-from lossprobe.tasks.search import Search
+from lossprobe.tasks.searching.search import Search
 from lossprobe.tasks.subject import Subject
 from lossprobe_references.formats import FLOAT32
 

@@ -9,7 +9,7 @@ from stopwatch import best
 from lossprobe.fixes.forms import bce_logits
 from lossprobe.oracle.screen import Screen
 from lossprobe.tasks.bench import BLOCK
-from lossprobe.tasks.search import SPAN, Search
+from lossprobe.tasks.searching.search import SPAN, Search
 from lossprobe_references.formats import FLOAT64
 
 

@@ -13,12 +13,13 @@ from lossprobe.pipeline.input_files import InputFile
 from lossprobe.pipeline.job import Witnesses
 from lossprobe.pipeline.points import applies, given_point, witness_tasks
 from lossprobe.scoring.floats import snap, to_ordinals
-from lossprobe.tasks import device_sweep, layouts, search, sweep
+from lossprobe.tasks import device_sweep, layouts, sweep
 from lossprobe.tasks.batches import LARGEST_BATCH, Batches
 from lossprobe.tasks.given import OnePoint, Replay
 from lossprobe.tasks.inputs import listed_soft_labels
 from lossprobe.tasks.monotonic import Monotonic
 from lossprobe.tasks.rows import CLASS_COUNTS, RowSearch
+from lossprobe.tasks.searching import search
 from lossprobe.tasks.subject import Labels, Subject
 
 DEFAULT_POINTS = 1 << 20

@@ -1,9 +1,10 @@
-"""Guided search for the worst input, where there are too many to try them all.
+"""One task of a search.
 
-Part of the budget explores: hard points, then an even grid in every binade. The rest refines in
-rounds. Each round scatters a brood, at all distances in bit-pattern space, around each of three
-sorts of parent: the worst points so far, the worst point of each of several cells so that a lower
-peak is not starved, and the places where the error jumps, as it does where code switches branch.
+Part of the budget explores: hard points, then an even grid in every binade. Where the worst error
+is rounding noise, a hunt follows. The rest refines in rounds. Each round scatters a brood, at all
+distances in bit-pattern space, around each of three sorts of parent: the worst points so far, the
+worst point of each of several cells so that a lower peak is not starved, and the places where the
+error jumps, as it does where code switches branch.
 """
 
 from dataclasses import dataclass
@@ -12,21 +13,22 @@ import numpy as np
 
 from lossprobe.scoring.cells import distances
 from lossprobe.scoring.floats import Floats, Integers, from_ordinals
-from lossprobe.scoring.kinds import SCORED
 from lossprobe.scoring.tally import Tally
 from lossprobe.tasks import inputs
 from lossprobe.tasks.bench import BLOCK, LENGTHS, Bench, Scored
-from lossprobe.tasks.broods import BROOD, Breeder, Points
+from lossprobe.tasks.searching.broods import BROOD, Breeder, Points
+from lossprobe.tasks.searching.hunt import Hunt
+from lossprobe.tasks.searching.noise import climbable
 from lossprobe.tasks.subject import Subject
 
 SPAN = 1 << 21
 """The most points that a task takes: a fraction of a second."""
 # From this many points on, the grid must be fine enough for a band of 1/2,000 of a binade.
 _GRID_GUARANTEE = 200_000
-# With fewer, calls are dear: less goes on exploring, and more inputs are sifted for each call.
-_EXPLORING, _EXPLORING_WHEN_FEW = 0.625, 0.15
-_SIFT, _SIFT_WHEN_FEW = 4, 16
+# With fewer, calls are dear, and less goes on exploring.
+_EXPLORING, _EXPLORING_WHEN_FEW = 0.625, 0.1
 # Tuned on TUNING and NEEDLES in tests/benchmarks/search_candidates.py.
+_HUNTING = 0.65  # the most of what exploring leaves
 _ROUNDS = 24
 _ELITE, _PEAKS, _JUMPS = 256, 16, 8
 _GREED = 2.5  # the power that favours better parents
@@ -40,8 +42,8 @@ def _joined(*parts: Points) -> Points:
 
 
 def _worst_of_each(scored: Scored, run: int) -> Points:
-    """From each `run` of neighbours. Excused and unanswered points are nothing to climb."""
-    errors = scored.errors * (scored.kinds <= max(SCORED))
+    """From each `run` of neighbours."""
+    errors = climbable(scored)
     whole = len(errors) // run * run
     worst = errors[:whole].reshape(-1, run).argmax(axis=1) + np.arange(0, whole, run)
     return Points(scored.x, scored.z, errors).at(np.append(worst, np.arange(whole, len(errors))))
@@ -66,7 +68,11 @@ class Search:
         # A length that a compiled candidate is given anyway.
         size = min(max(left // _ROUNDS, 4 * BROOD), BLOCK)
         size = LENGTHS[2] if LENGTHS[2] < size < BLOCK // 2 else size
-        breeder = Breeder(bench, rng, self.label, _SIFT_WHEN_FEW if few else _SIFT)
+        if len(best.x):
+            for scored in Hunt(bench, rng, best.z[0], best.errors[0]).run(int(left * _HUNTING)):
+                best = _survivors(_joined(best, _worst_of_each(scored, BROOD)))
+                left -= len(scored.x)
+        breeder = Breeder(bench, rng, self.label)
         visits = np.zeros(1 << (64 - _PATCH_SHIFT))
         while left >= BROOD and len(best.x):
             # A patch that has had many broods owes its points partly to that.

@@ -8,12 +8,13 @@ import numpy as np
 from lossprobe.scoring.floats import Floats, Integers, from_ordinals, to_ordinals
 from lossprobe.tasks import inputs
 from lossprobe.tasks.bench import Bench
+from lossprobe.tasks.searching import noise
 
 BROOD = 16
 # Tuned on TUNING and NEEDLES in tests/benchmarks/search_candidates.py.
 _WIDEST, _WIDTHS = 3, 6  # a brood spreads over 2^-3 to 2^-9 of a binade
 _NEAR = 0.05  # the share of broods that may close in to the next float
-_NOISE = 64  # ULPs up to which a fraction of one is worth sifting for
+_SIFT = 8  # inputs drawn for each that is tried, where the error is noise
 _AMBITION = 0.03  # of the record: the step beyond it that is most worth a call
 _HEIGHT_POWER = 6
 _IN_STEP = 0.6  # the share of broods that move by whole periods
@@ -31,35 +32,26 @@ class Points(NamedTuple):
 
 
 class Breeder:
-    def __init__(
-        self, bench: Bench, rng: np.random.Generator, label: float | None, sift: int
-    ) -> None:
-        """Without a label, labels move too. `sift` inputs may be drawn for each that is tried."""
-        self._bench, self._rng, self._soft, self._sift = bench, rng, label is None, sift
+    def __init__(self, bench: Bench, rng: np.random.Generator, label: float | None) -> None:
+        """Without a label, labels move too."""
+        self._bench, self._rng, self._soft = bench, rng, label is None
         # The rounding of x * z, and of x plus a larger term, repeats after this many floats. A
         # child that is a whole number of periods away inherits its parent's.
         self._period = 4 * Fraction(label or 0).limit_denominator(100).denominator
-        self._format, self._compiled = bench.target.format, bench.target.function.compiled
+        self._format = bench.target.format
         self._tried = np.zeros(_SLOTS, bool)
-
-    def _is_noise(self, record: float) -> bool:
-        """Whether the worst error is a few roundings, about which the truth alone says much."""
-        return 0.5 < record < _NOISE and self._format.bits < 64 and self._compiled
-
-    def _truth_in_ulps(self, x: Floats, z: Floats) -> Floats:
-        return self._bench.screen.unreviewed(x, z, np.zeros(len(x)))[0]
 
     def prospects(self, ranked: Points) -> Floats:
         """Weights for parents. In noise, records are set where the truth is high in its binade."""
-        if not self._is_noise(ranked.errors[0]):
+        if not noise.is_noise(self._bench, ranked.errors[0]):
             return np.ones(len(ranked.x))
-        heights = self._truth_in_ulps(ranked.x, ranked.z) / 2**self._format.precision
-        return np.asarray(np.clip(heights, 0.5, 1) ** _HEIGHT_POWER)
+        truths = noise.truths_in_ulps(self._bench, ranked.x, ranked.z)
+        return noise.heights(self._bench, truths) ** _HEIGHT_POWER
 
     def children(self, parents: Points, record: float) -> tuple[Floats, Floats]:
         """`BROOD` for each parent, in the parents' order."""
-        sifts = self._is_noise(record)
-        size = BROOD * (self._sift if sifts else 1)
+        sifts = noise.is_noise(self._bench, record)
+        size = BROOD * (_SIFT if sifts else 1)
         domain = np.clip(self._bench.subject.domain, -self._format.largest, self._format.largest)
         ordinals = self._scattered(parents.x, size, domain, share=1)
         x, z = from_ordinals(ordinals, self._format), np.repeat(parents.z, size)
@@ -99,17 +91,10 @@ class Breeder:
         return np.asarray(np.clip(ordinals.ravel(), *to_ordinals(ends, format)))
 
     def _demands(self, parents: Points, x: Floats, z: Floats, record: float) -> Floats:
-        """How much bad luck in rounding each child needs to set a record, a row for each brood.
-
-        An output is a whole number of ULPs, so the truth alone fixes the error's fraction. And one
-        relative error is twice as many ULPs at the top of a binade as at its foot. Both come for
-        the price of the oracle, without a call to the candidate.
-        """
+        """How much bad luck in rounding each child needs to set a record, a row for each brood."""
         # A child is taken to err to the same side as its parent.
-        above = self._truth_in_ulps(parents.x, parents.z) + parents.errors
-        sides = np.where(np.abs(above - np.rint(above)) < 0.001, -1, 1)
-        truths = np.maximum(self._truth_in_ulps(x, z), 1).reshape(len(sides), -1)
-        steps = truths * sides[:, None] - record
-        steps -= np.floor(steps)
+        sides = noise.sides(noise.truths_in_ulps(self._bench, parents.x, parents.z), parents.errors)
+        truths = np.maximum(noise.truths_in_ulps(self._bench, x, z), 1).reshape(len(sides), -1)
+        steps = noise.steps_beyond(record, truths, sides[:, None])
         handicaps = np.square(truths.max(axis=1, keepdims=True) / truths)
         return np.asarray((record + steps) * handicaps - _AMBITION * record * np.log(steps + 0.01))
