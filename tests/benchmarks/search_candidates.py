@@ -74,7 +74,7 @@ TUNING = [
 ]
 
 
-# The hardest known: accurate forms, where very few inputs reach 95% of the maximum.
+# Also used in tuning. Most are accurate forms, where very few inputs reach 95% of the maximum.
 
 
 def _straight_part(x, z):
@@ -125,25 +125,6 @@ def two_class_softmax(x, z):
     top = np.abs(x) / 2
     log_total = top + np.log(np.exp(x / 2 - top) + np.exp(-x / 2 - top))
     return log_total - z * x / 2 + (1 - z) * x / 2
-
-
-NEEDLES = [
-    (log1p_of_sigmoid, 0),
-    (root_squared, 1),
-    (root_squared, 0.7),
-    (reciprocal, 0),
-    (corrected_log, 1),
-    (asinh_form, 0),
-    (asinh_form, 0.05),
-    (indicator_form, 0.25),
-    (two_softplus, 0.1),
-    (decimal_logarithm, 0.1),
-    (two_class_softmax, 0.75),
-]
-"""Also used in tuning."""
-
-
-# Written after the search was tuned, and never used to tune it.
 
 
 def smoothed_probability(x, z):
@@ -202,7 +183,27 @@ def logaddexp_of_products(x, z):
     return np.logaddexp(-z * x, (1 - z) * x)
 
 
-HELD_OUT = [
+def log_cosh(x, z):
+    return np.where(np.abs(x) < 20, np.log(2 * np.cosh(x / 2)), np.abs(x) / 2) + (0.5 - z) * x
+
+
+def sum_of_exponentials(x, z):
+    total = np.exp(-z * x) + np.exp((1 - z) * x)
+    return np.where(np.abs(x) < 60, np.log(total), _straight_part(x, z))
+
+
+NEEDLES = [
+    (log1p_of_sigmoid, 0),
+    (root_squared, 1),
+    (root_squared, 0.7),
+    (reciprocal, 0),
+    (corrected_log, 1),
+    (asinh_form, 0),
+    (asinh_form, 0.05),
+    (indicator_form, 0.25),
+    (two_softplus, 0.1),
+    (decimal_logarithm, 0.1),
+    (two_class_softmax, 0.75),
     (smoothed_probability, 1),
     (likelihood_first, 0.4),
     (both_sigmoids, 0.6),
@@ -215,4 +216,84 @@ HELD_OUT = [
     (interpolated, 0.9),
     (quartic_near_zero, 1),
     (logaddexp_of_products, 0.35),
+    (log_cosh, 0.4),
+    (sum_of_exponentials, 0.3),
+]
+UNSOLVED = [(hypot_form, 0.45)]
+"""Its error follows a logarithm whose argument is none of the search's parts."""
+
+
+# Written after the search was tuned, and never used to tune it.
+
+
+def softplus_less_product(x, z):
+    return np.where(x > 0, x + np.log1p(np.exp(-x)), np.log1p(np.exp(x))) - z * x
+
+
+def four_pieces(x, z):
+    pieces = [np.exp(x), np.log1p(np.exp(x)), x + np.exp(-x)]
+    return np.select([x <= -12, x <= 6, x <= 14], pieces, x) - z * x
+
+
+def weighted_form(x, z):
+    return (1 - z) * x + (np.log1p(np.exp(-np.abs(x))) + np.maximum(-x, 0))
+
+
+def from_odds(x, z):
+    odds = np.exp(x)
+    p = odds / (1 + odds)
+    return -z * np.log(p) - (1 - z) * np.log1p(-p)
+
+
+def two_log1ps(x, z):
+    return z * np.log1p(np.exp(-x)) + (1 - z) * np.log1p(np.exp(x))
+
+
+def log_of_powers(x, z):
+    return np.log((1 + np.exp(x)) ** (1 - z) * (1 + np.exp(-x)) ** z)
+
+
+def pade_tail(x, z):
+    tail = np.exp(-np.abs(x))
+    rational = tail * (6 + tail) / (6 + 4 * tail)
+    return _straight_part(x, z) + np.where(tail < 0.02, rational, np.log1p(tail))
+
+
+def fourth_power(x, z):
+    return _straight_part(x, z) + np.log1p(np.square(np.square(np.exp(-np.abs(x) / 4))))
+
+
+def half_precision_logits(x, z):
+    tail = np.exp(-np.abs(x).astype(np.float16).astype(x.dtype))
+    return _straight_part(x, z) + np.log1p(tail)
+
+
+def divergence_and_entropy(x, z):
+    p, q = 1 / (1 + np.exp(-x)), 1 / (1 + np.exp(x))
+    entropy = -z * np.log(z) - (1 - z) * np.log(1 - z)
+    return z * np.log(z / p) + (1 - z) * np.log((1 - z) / q) + entropy
+
+
+def in_bits(x, z):
+    return np.logaddexp2(0, x * np.float32(np.log2(np.e))) * np.float32(np.log(2)) - z * x
+
+
+def double_after_exp(x, z):
+    tail = np.exp(-np.abs(x)).astype(np.float64)
+    return (_straight_part(x.astype(np.float64), z) + np.log1p(tail)).astype(x.dtype)
+
+
+HELD_OUT = [
+    (softplus_less_product, 0.2),
+    (four_pieces, 0),
+    (weighted_form, 0.65),
+    (from_odds, 0.8),
+    (two_log1ps, 0.35),
+    (log_of_powers, 0.5),
+    (pade_tail, 1),
+    (fourth_power, 0),
+    (half_precision_logits, 1),
+    (divergence_and_entropy, 0.3),
+    (in_bits, 0.45),
+    (double_after_exp, 0.1),
 ]

@@ -5,9 +5,10 @@ import time
 
 import numpy as np
 import searchers
-from search_candidates import HELD_OUT, NEEDLES, TUNING
+from search_candidates import HELD_OUT, NEEDLES, TUNING, UNSOLVED
 
 import lossprobe
+from lossprobe.tasks.searching import parts
 
 BUDGET, GOAL, SEEDS = 1 << 17, 0.95, range(25)
 BUDGETS = [
@@ -30,11 +31,16 @@ def compare_on(subject, label, truth):
     def share(method, budget):
         return statistics.median(method(subject, label, budget, seed) for seed in SEEDS) / truth
 
+    def afresh(method):
+        """Timed without what an earlier search has left in the cache."""
+        return lambda *arguments: parts.worst_in.cache_clear() or method(*arguments)
+
     figures, allowed = {}, None
     share(searchers.guided, 1024)
     for method in METHODS:
         start = time.process_time()
-        reached, seconds = share(method, BUDGET), (time.process_time() - start) / len(SEEDS)
+        reached = share(afresh(method), BUDGET)
+        seconds = (time.process_time() - start) / len(SEEDS)
         allowed = allowed or seconds
         needed = next((each for each in BUDGETS if share(method, each) >= GOAL), BUDGETS[-1])
         figures[method.__name__] = reached, share(method, round(BUDGET * allowed / seconds)), needed
@@ -71,8 +77,8 @@ def test_search_quality(note):
 
 
 def test_needles_in_rounding_noise(note):
-    """No method finds them all. Ours must come nearest on each."""
-    for loss, given in NEEDLES:
+    missed = []
+    for loss, given in (*NEEDLES, *UNSOLVED):
         subject, label, truth = prepared(loss, given)
         ours, *others = (
             statistics.median(method(subject, label, BUDGET, seed) for seed in SEEDS) / truth
@@ -80,4 +86,6 @@ def test_needles_in_rounding_noise(note):
         )
         shares = " / ".join(f"{each:.1%}" for each in (ours, *others))
         note(f"{loss.__name__} at {given}, {truth:.4g} ULP: {shares}")
-        assert ours >= max(others)
+        if ours < (max(others) if (loss, given) in UNSOLVED else GOAL):
+            missed.append(loss.__name__)
+    assert not missed
