@@ -48,6 +48,13 @@ def test_a_careful_mean_over_rows_raises_no_alarm(form):
     lossprobe.assert_stable(mean, dtype="float16,float32", points=5000, shape="2d")
 
 
+@pytest.mark.parametrize(("logits", "skipped"), [("2000:3000", True), ("20:30", False)])
+def test_a_mean_that_no_batch_could_test_says_so(logits, skipped):
+    spec = loss("plain.py:careful_mean")
+    result = only(lossprobe.check(spec, dtype="float32", logits=logits, points=500))
+    assert any(each.startswith("batches") for each in result.skipped) == skipped
+
+
 def test_nansum_hides_nan():
     assert finding(
         only(lossprobe.check(loss("plain.py:nansum"), dtype="float32", points=4000)),

@@ -18,6 +18,11 @@ def test_each_fix_is_accurate_in_value_and_gradient_when_pasted(name, params, li
     assert len(report.results) == 8
 
 
+def test_the_largest_gamma_is_accurate_in_tensorflow(tmp_path):
+    options = {"dtype": "float64", "workers": 1}
+    assert_pasted_fix_passes("focal", {"gamma": 16}, "tensorflow", tmp_path, **options)
+
+
 @pytest.mark.parametrize(
     ("name", "cause", "code"),
     [

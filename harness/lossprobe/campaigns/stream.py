@@ -226,7 +226,7 @@ class Stream:
         tally.absorb(self._swept)
         for place, entry in self._searched.entries.items():
             if place.label_class not in proven or (
-                place.kind != Kind.OK and place not in self._swept.entries
+                (place.kind != Kind.OK or place.batched) and place not in self._swept.entries
             ):
                 tally.add(place, entry)
         for each in set(range(LABEL_CLASSES)) - proven:

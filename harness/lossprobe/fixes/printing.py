@@ -12,6 +12,7 @@ from lossprobe.functions import Function, Params
 LIBRARIES = ("numpy", "torch", "jax", "tensorflow")
 _MILD_GAMMAS = (0, 0.5, 1, 1.5, 2)  # exact in every format, and small enough for the budget
 _LONG_FORMS = ("softmax_ce", "compensated_focal")  # eager JAX compiles each step for each shape
+_COMPILED_BY_XLA = "@tf.function(jit_compile=True)  # uncompiled, a power loses gamma / 3 ULP"
 _FOLDER = Path(__file__).parent
 _ANNOTATION = re.compile(r": (Any|float \| None|float)( = )?| -> Any")
 
@@ -47,6 +48,8 @@ def fix_for(function: Function, params: Params, library: str, labels_first: bool
         changed = re.sub(rf"{parameter}=[^,)]+", f"{parameter}={value!r}", changed)
     if library == "jax" and name in _LONG_FORMS:
         changed = f"@jax.jit\n{changed}"
+    if library == "tensorflow" and name == "compensated_focal":
+        changed = f"{_COMPILED_BY_XLA}\n{changed}"
     return Fix(library, name, _without_unused_imports(source.replace(found, changed)))
 
 

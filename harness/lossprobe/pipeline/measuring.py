@@ -58,6 +58,9 @@ def conclude(
             else ["part of the plan, after crashes or hangs that could not be avoided"]
         ),
     ]
+    planned_batches = subject.reduces and not (settings.at or settings.inputs)
+    if planned_batches and gathering.complete and not any(place.batched for place in tally.entries):
+        skipped.append("batches: they need inputs within ±1,000 that are well inside the budget")
     judged = any(
         place.kind in TESTED
         and (settings.at or not math.isnan(entry.worst.x) or place.kind != Kind.OK)
