@@ -7,31 +7,44 @@ import pytest
 from search_candidates import both_sigmoids, tf_formula
 from searchers import subject_for
 
+from lossprobe.functions import FUNCTIONS
 from lossprobe.tasks.bench import Bench
 from lossprobe.tasks.searching import noise
 from lossprobe.tasks.searching.hunt import Hunt
 from lossprobe.tasks.sweep import Sweep
 
 
-def hunted(loss, label, domain, points=1 << 16):
-    bench = Bench(dataclasses.replace(subject_for(loss), domain=domain))
+def hunted(subject, label, domain, points=1 << 16):
+    bench = Bench(dataclasses.replace(subject, domain=domain))
     with np.errstate(all="ignore"):
         return list(Hunt(bench, np.random.default_rng(0), label, record=1).run(points))
 
 
-@pytest.mark.parametrize(("loss", "label"), [(tf_formula, 1.0), (both_sigmoids, 0.25)])
-def test_it_finds_the_worst_of_millions_of_inputs(loss, label):
-    first, end = np.float32([0.25, 4]).view(np.int32).tolist()
+def of_probabilities(p, z):
+    return -z * np.log(p) - (1 - z) * np.log1p(-p)
+
+
+@pytest.mark.parametrize(
+    ("loss", "function", "label", "domain"),
+    [
+        (tf_formula, "bce-logits", 1.0, (0.25, 4)),
+        (both_sigmoids, "bce-logits", 0.25, (0.25, 4)),
+        (of_probabilities, "bce-probs", 0.5625, (0.25, 1)),
+    ],
+)
+def test_it_finds_the_worst_of_millions_of_inputs(loss, function, label, domain):
+    subject = subject_for(loss, function=FUNCTIONS[function])
+    first, end = np.float32(domain).view(np.int32).tolist()
     with np.errstate(all="ignore"):
-        swept = Sweep(subject_for(loss), label, first, end - first).run()
+        swept = Sweep(subject, label, first, end - first).run()
     truth = max(entry.worst.error for entry in swept.entries.values())
-    found = max(each.errors.max() for each in hunted(loss, label, (0.25, 4)))
+    found = max(each.errors.max() for each in hunted(subject, label, domain))
     assert 0.98 * truth <= found <= truth + 0.001
 
 
 @pytest.mark.parametrize("points", [1000, 20_000, 1 << 20])
 def test_it_keeps_to_its_points_and_to_the_logits(points):
-    tried = [each.x for each in hunted(tf_formula, 0.25, (-30.3, 2.01), points)]
+    tried = [each.x for each in hunted(subject_for(tf_formula), 0.25, (-30.3, 2.01), points)]
     assert bool(tried) == (points > 1000)
     assert sum(map(len, tried)) <= points
     assert all(x.min() >= -30.3 and x.max() <= 2.01 for x in tried)
@@ -48,7 +61,7 @@ def off_by_a_thousandth(x, z):
 
 @pytest.mark.parametrize("loss", [in_double, off_by_a_thousandth])
 def test_it_stops_at_the_survey_when_no_part_explains_the_error(loss):
-    assert len(hunted(loss, 0.25, (-np.inf, np.inf))) == 1
+    assert len(hunted(subject_for(loss), 0.25, (-np.inf, np.inf))) == 1
 
 
 def test_the_truth_tells_the_side_of_an_error_and_the_next_error_possible():

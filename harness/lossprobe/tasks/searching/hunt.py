@@ -1,6 +1,6 @@
 """The search for the few float32 inputs at which rounding noise is at its worst.
 
-A survey of every stretch of logits shows which parts the candidate's error follows, if any, and how
+A survey of every stretch of inputs shows which parts the candidate's error follows, if any, and how
 closely. Each heat then takes the stretches that have done worst so far, and tries in them the
 inputs for which those parts foretell most.
 """
@@ -15,7 +15,8 @@ from lossprobe.tasks.bench import Bench, Scored
 from lossprobe.tasks.searching import noise
 from lossprobe.tasks.searching.parts import (
     EDGES,
-    PARTS,
+    OF_LOGITS,
+    OF_PROBABILITIES,
     STRETCH,
     Part,
     errors_of,
@@ -95,20 +96,21 @@ class Hunt:
 
     def _fit(self, survey: Scored) -> tuple[tuple[Part, ...], Floats]:
         """The parts that explain most, and for each stretch an offset and a slope for each."""
+        parts = OF_PROBABILITIES if self._bench.target.function.of_probabilities else OF_LOGITS
         errors, truths = noise.climbable(survey), noise.truths_in_ulps(self._bench, *survey[:2])
         relative = errors * noise.sides(truths, errors) / noise.heights(self._bench, truths)
         columns = np.column_stack(
-            [np.ones(len(errors)), *errors_of(PARTS, np.abs(survey.x)), relative]
-        ).reshape(len(self._allowed), -1, len(PARTS) + 2)
+            [np.ones(len(errors)), *errors_of(parts, np.abs(survey.x)), relative]
+        ).reshape(len(self._allowed), -1, len(parts) + 2)
         own = np.pad(columns.mT @ columns, [(len(_WINDOW) // 2,) * 2, (0, 0), (0, 0)])
         moments = np.lib.stride_tricks.sliding_window_view(own, len(_WINDOW), axis=0) @ _WINDOW
-        moments += 2 * np.eye(len(PARTS) + 2)  # a part with no error here gets no slope
+        moments += 2 * np.eye(len(parts) + 2)  # a part with no error here gets no slope
         chosen = _forward_selection(moments, weights=self._ranks() ** 4 + 1e-9)
         slopes = np.zeros((len(_SIZES), len(chosen)))
         slopes[self._allowed] = np.linalg.solve(
             moments[:, chosen][:, :, chosen], moments[:, chosen, -1:]
         )[..., 0]
-        return tuple(PARTS[column - 1] for column in chosen[1:]), slopes
+        return tuple(parts[column - 1] for column in chosen[1:]), slopes
 
     def _likeliest(
         self, stretches: Integers, parts: tuple[Part, ...], slopes: Floats, heat: Heat

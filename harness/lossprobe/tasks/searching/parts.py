@@ -1,4 +1,4 @@
-"""The sub-expressions that sigmoid losses are made of, and where NumPy's float32 gets them worst.
+"""The sub-expressions that losses are made of, and where NumPy's float32 gets them worst.
 
 An accurate loss has its worst error where all its roundings go one way, and the largest are those
 of `exp` and `log`. These are the same for every candidate, so they are found once.
@@ -19,6 +19,7 @@ STRETCH = 1 << 18
 _STARTS = np.append(np.arange(32) / 128, np.outer(2.0 ** np.arange(-2, 7), 1 + np.arange(32) / 32))
 EDGES = np.append(_STARTS, 128)
 _LARGEST = 80  # keeps every part among the normal numbers
+_INSIDE = (2.0**-25, 1 - 2.0**-24)  # no logarithm of these is 0 or infinite
 _KEPT = 1 / 32  # of a stretch, for each part
 
 
@@ -28,7 +29,7 @@ class Part(NamedTuple):
     """Errors are relative to the value, or to this if it is larger."""
 
 
-PARTS = (
+OF_LOGITS = (
     Part(lambda a: np.exp(-a)),
     Part(lambda a: np.exp(a)),
     Part(lambda a: np.exp(-a / 2)),
@@ -39,6 +40,11 @@ PARTS = (
     Part(lambda a: np.log(1 / (1 + np.exp(a)))),
     # The logarithm's own error, for forms that make up for the rounding of its argument.
     Part(lambda a: np.log((1 + np.exp(-a.astype(np.float32))).astype(a.dtype)), 2.0**-24),
+)
+OF_PROBABILITIES = (
+    Part(lambda p: np.log(p.clip(*_INSIDE))),
+    Part(lambda p: np.log1p(-p.clip(*_INSIDE))),
+    Part(lambda p: np.log(1 - p.clip(*_INSIDE)), 0.5),
 )
 
 
