@@ -77,6 +77,16 @@ def test_an_overflow_in_a_discarded_branch_is_not_blamed():
     assert_blames(explanation, "absorption", "kept = ")
 
 
+def test_damage_that_takes_two_elements_of_one_operation_is_not_blamed_on_a_third():
+    at = "-1000 -992 992 1000,0.25 0.75 0.25 0.75"
+    spec = loss("styles.py:softmax_shifted_by_the_batch")
+    explanation = lossprobe.explain(spec, dtype="float32", at=at, batch=2)
+    assert_blames(explanation, "underflow", "np.exp(shifted)")
+    step = explanation.diagnosis.causes[0].step
+    (shown,) = (each for each in explanation.diagnosis.operations if each.step == step)
+    assert float(shown.computed) == 0
+
+
 def test_an_opaque_candidate_gets_a_symptom_and_no_cause():
     explanation = lossprobe.explain(loss("styles.py:clipped_scalar"), at="-30,1")
     assert explanation.diagnosis.causes == []

@@ -8,7 +8,7 @@ with every step exact, the fault is in the formula: a clamp, an epsilon, a kink,
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lossprobe.explaining.meanings import FUSED, apply
 from lossprobe.explaining.trace import Node, Opaque, Trace
@@ -24,8 +24,7 @@ _ROUNDING_ULPS = (
 _LOPSIDED = 4  # an addend this many times the smaller loses its last bits
 
 
-@dataclass(frozen=True)
-class Blame:
+class Blame(NamedTuple):
     node: Node
     cause: str
     reason: str
@@ -117,6 +116,11 @@ class Replay:
         if len(suspects) > 64:  # a running sum: the damage is spread over all of it
             suspects = suspects[-1:]
         node = max(reversed(suspects), key=lambda each: up_to(step, [each]))
+        if up_to(step, [node]) < threshold:  # it takes several: blame the one that tips it
+            counts = (
+                n for n in range(len(suspects)) if up_to(step, suspects[: n + 1]) >= threshold
+            )
+            node = suspects[next(counts, -1)]
         local, format = self.local(node), node.format
         if mishap := self._undefined(node):
             return [mishap]

@@ -45,23 +45,19 @@ class Diagnose:
             return None
 
         diagnosis = Diagnosis(symptom=plateau(bench.target, point, output_at))
+        replay, blames = None, []
         try:
             replay = self._replay(bench)
-            diagnosis.operations = self._operations(replay)
             if self._rule(point.got).kind != Kind.OK:
-                diagnosis.causes = [
-                    Cause(
-                        each.cause,
-                        each.node.operation,
-                        _place(each.node),
-                        _code(each.node),
-                        each.node.step,
-                        each.reason,
-                    )
-                    for each in replay.blame()
-                ]
+                blames = replay.blame()
         except Opaque as reason:
             diagnosis.untraced = str(reason)
+        if replay:
+            diagnosis.operations = self._operations(replay, {each.node for each in blames})
+        diagnosis.causes = [
+            Cause(cause, node.operation, _place(node), _code(node), node.step, reason)
+            for node, cause, reason in blames
+        ]
         return diagnosis
 
     def _rule(self, got: float) -> Ruling:
@@ -133,10 +129,13 @@ class Diagnose:
             raise Opaque("the input is too large to replay exactly; try --at with a smaller one")
         return replay
 
-    def _operations(self, replay: Replay) -> list[Operation]:
-        """For each step, the element with the largest error."""
+    def _operations(self, replay: Replay, blamed: set[Node]) -> list[Operation]:
+        """For each step, the element that is blamed, or else the one with the largest error."""
         steps: dict[int, Operation] = {}
+        blamed_steps = {each.step for each in blamed}
         for node in replay.live:
+            if node.step in blamed_steps and node not in blamed:
+                continue
             exact, name = replay.exact[node], node.format.name
             finite = math.isfinite(node.computed) and context().isfinite(exact)
             arguments = [
