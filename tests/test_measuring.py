@@ -125,6 +125,16 @@ def test_a_search_gives_simple_witnesses_and_edges_between_adjacent_floats():
     assert_replays(finding(result, "lost-digits", "soft"))
 
 
+def test_a_rows_witness_has_two_classes_though_a_thousand_fail_sooner():
+    def log_of_softmax(scores, onehot):
+        tails = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return -(onehot * np.log(tails / tails.sum(axis=1, keepdims=True))).sum(axis=1)
+
+    found = finding(only(lossprobe.compare(log_of_softmax, dtype="float32")), "nan", "hard")
+    assert floats(found.range)[0] < 103  # which two classes survive
+    assert len(found.witness.inputs[0]) == 2
+
+
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_a_search_finds_a_band_of_a_two_thousandth_of_a_binade_in_float64(seed):
     result = only(lossprobe.compare(loss("plain.py:narrow_band"), dtype="float64", seed=seed))

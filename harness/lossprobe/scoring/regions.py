@@ -9,7 +9,7 @@ from lossprobe.functions import Interval
 from lossprobe.scoring.cells import NAN_CELL
 from lossprobe.scoring.floats import step, to_ordinals
 from lossprobe.scoring.kinds import UNMEASURED, Kind
-from lossprobe.scoring.tally import Entry, Place, Tally
+from lossprobe.scoring.tally import Entry, Place, Point, Tally
 from lossprobe_references.formats import Format
 
 # Two clean binades end a region. A shorter gap is as likely a lull in scattered failures.
@@ -23,6 +23,8 @@ class Region(NamedTuple):
     entry: Entry
     scattered: bool
     """Whether points that pass lie inside it."""
+    narrowest: Point
+    """One with the fewest inputs."""
 
 
 def regions_of(tally: Tally) -> list[Region]:
@@ -61,7 +63,9 @@ def _region(tally: Tally, run: list[Place]) -> Region:
     scattered = any(
         entry.lowest.x < point.x < entry.highest.x for each in passing if each for point in each[1:]
     )
-    return Region(run[0].label_class, run[0].kind, run[0].batched, entry, scattered)
+    kept = (point for place in run for point in tally.entries[place][1:])
+    narrowest = min(kept, key=lambda point: len(point.group.xs) if point.group else 1)
+    return Region(run[0].label_class, run[0].kind, run[0].batched, entry, scattered, narrowest)
 
 
 def clear_range(

@@ -102,7 +102,7 @@ class ConfirmRegion:
         return point
 
     def _witness(self, bench: Bench, worst: Point) -> Point:
-        from lossprobe.tasks.simplifying import simplify
+        from lossprobe.tasks.simplifying import is_long_row, simplify
 
         kind, entry = self.region.kind, self.region.entry
 
@@ -138,5 +138,13 @@ class ConfirmRegion:
             return worst._replace(detail=NOT_ALONE)
         if not self.simplifies:
             return rerun(start) or worst
-        simple = simplify(bench, start, lambda point: rerun(point) is not None, self.any_soft_label)
+
+        def fails(point: Point) -> bool:
+            return rerun(point) is not None
+
+        simple = simplify(bench, start, fails, self.any_soft_label)
+        # The worst point may need all its classes where another of the region needs only two.
+        narrow = self.region.narrowest._replace(layout=Layout())
+        if is_long_row(simple) and not is_long_row(narrow) and fails(narrow):
+            simple = simplify(bench, narrow, fails, self.any_soft_label)
         return rerun(simple) or worst

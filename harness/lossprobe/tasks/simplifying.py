@@ -32,6 +32,11 @@ def simplify(bench: Bench, point: Point, fails: Fails, any_soft_label: bool) -> 
     return _simplify_batch(bench, point.group, point.group.batch, fails)
 
 
+def is_long_row(point: Point) -> bool:
+    group = point.group
+    return group is not None and group.batch is None and len(group.xs) > _SHORT_ROW
+
+
 def _shrink(bench: Bench, value: float, fails: Callable[[float], bool]) -> float:
     """A simpler float of the tested format, with the same sign."""
     if not math.isfinite(value):
