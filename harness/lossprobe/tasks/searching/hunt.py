@@ -59,8 +59,9 @@ class Hunt:
 
     def run(self, points: int) -> Iterator[Scored]:
         """Takes at most `points`, and none where it has nothing to offer."""
-        suits = self._bench.target.format.bits == 32 and len(self._allowed)
-        if points < _FEWEST_POINTS or not suits or not self._is_noise():
+        # Another library has its own `exp`, which errs elsewhere.
+        suits = (self._bench.caller.adapter.name, self._bench.target.format.bits) == ("numpy", 32)
+        if points < _FEWEST_POINTS or not (suits and len(self._allowed) and self._is_noise()):
             return
         effort, stretches = min(points / _MOST_POINTS, 1), self._allowed
         places = self._rng.integers(0, STRETCH, (len(stretches), int(_SURVEYED * effort)))
