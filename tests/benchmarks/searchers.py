@@ -38,7 +38,7 @@ def errors_at(bench, label, x):
         bench.scored(part, np.full(len(part), label))
         for part in np.array_split(x, -(-len(x) // BLOCK))
     ]
-    return np.concatenate([each.errors * (each.kinds <= max(SCORED)) for each in parts])
+    return np.concatenate([each.counted for each in parts])
 
 
 def guided(subject, label, budget, seed):

@@ -11,7 +11,7 @@ from lossprobe.candidates.convention import Candidate, Convention
 from lossprobe.functions import Function
 from lossprobe.scoring.floats import Array, Floats, dtype_of
 from lossprobe.scoring.judging import judge
-from lossprobe.scoring.kinds import Kind
+from lossprobe.scoring.kinds import SCORED, Kind
 from lossprobe.scoring.tally import Group, Layout, Point, Tally
 from lossprobe.tasks.isolating import call_around_exceptions
 from lossprobe.tasks.subject import Subject
@@ -34,6 +34,11 @@ class Scored(NamedTuple):
     got: Floats
     errors: Floats
     kinds: Array
+
+    @property
+    def counted(self) -> Floats:
+        """The errors, with none for excused and unanswered points."""
+        return np.where(self.kinds <= max(SCORED), self.errors, 0)
 
 
 class Intercepted(BaseException):

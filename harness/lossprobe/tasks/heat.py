@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.scoring.floats import snap
-from lossprobe.scoring.kinds import NO_ANSWER, SCORED, UNMEASURED
+from lossprobe.scoring.kinds import NO_ANSWER, UNMEASURED
 from lossprobe.tasks.bench import Bench
 from lossprobe.tasks.subject import Labels, Subject
 from lossprobe_reports.model import HeatMap
@@ -36,7 +36,7 @@ class Heat:
         labels = sorted(set(labels))
         x, z = np.meshgrid(np.clip(snap(spots[:-1], format), *self.subject.domain), labels)
         scored = bench.scored(x.ravel(), z.ravel())
-        errors = np.where(scored.kinds <= max(SCORED), scored.errors, 0)
+        errors = scored.counted
         errors[np.isin(scored.kinds, (*NO_ANSWER, *UNMEASURED))] = np.nan
         worst = errors.reshape(len(labels), _COLUMNS, _SAMPLES).max(axis=2).tolist()
         rows = [[None if each != each else float(f"{each:.3g}") for each in row] for row in worst]

@@ -84,7 +84,7 @@ class Hunt:
 
     def _measure(self, stretches: Integers, sizes: Floats) -> Scored:
         scored = self._bench.measure(*self._inputs(stretches, sizes), fair=False)
-        errors = np.hstack([self._leaders[stretches], noise.climbable(scored).reshape(sizes.shape)])
+        errors = np.hstack([self._leaders[stretches], scored.counted.reshape(sizes.shape)])
         self._leaders[stretches] = np.sort(errors, axis=1)[:, -_LEADERS:]
         self._record = max(self._record, errors.max())
         return scored
@@ -98,7 +98,7 @@ class Hunt:
     def _fit(self, survey: Scored) -> tuple[tuple[Part, ...], Floats]:
         """The parts that explain most, and for each stretch an offset and a slope for each."""
         parts = OF_PROBABILITIES if self._bench.target.function.of_probabilities else OF_LOGITS
-        errors, truths = noise.climbable(survey), noise.truths_in_ulps(self._bench, *survey[:2])
+        errors, truths = survey.counted, noise.truths_in_ulps(self._bench, *survey[:2])
         relative = errors * noise.sides(truths, errors) / noise.heights(self._bench, truths)
         columns = np.column_stack(
             [np.ones(len(errors)), *errors_of(parts, np.abs(survey.x)), relative]

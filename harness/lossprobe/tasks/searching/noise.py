@@ -8,15 +8,9 @@ without a call to the candidate.
 import numpy as np
 
 from lossprobe.scoring.floats import Floats
-from lossprobe.scoring.kinds import SCORED
-from lossprobe.tasks.bench import Bench, Scored
+from lossprobe.tasks.bench import Bench
 
 _LOUDEST = 64  # ULPs up to which a fraction of one is worth sifting for
-
-
-def climbable(scored: Scored) -> Floats:
-    """The errors, with none for excused and unanswered points."""
-    return scored.errors * (scored.kinds <= max(SCORED))
 
 
 def is_noise(bench: Bench, record: float) -> bool:

@@ -18,7 +18,6 @@ from lossprobe.tasks import inputs
 from lossprobe.tasks.bench import BLOCK, LENGTHS, Bench, Scored
 from lossprobe.tasks.searching.broods import BROOD, Breeder, Points
 from lossprobe.tasks.searching.hunt import Hunt
-from lossprobe.tasks.searching.noise import climbable
 from lossprobe.tasks.subject import Subject
 
 SPAN = 1 << 21
@@ -43,7 +42,7 @@ def _joined(*parts: Points) -> Points:
 
 def _worst_of_each(scored: Scored, run: int) -> Points:
     """From each `run` of neighbours."""
-    errors = climbable(scored)
+    errors = scored.counted
     whole = len(errors) // run * run
     worst = errors[:whole].reshape(-1, run).argmax(axis=1) + np.arange(0, whole, run)
     return Points(scored.x, scored.z, errors).at(np.append(worst, np.arange(whole, len(errors))))
