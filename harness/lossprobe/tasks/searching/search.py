@@ -27,7 +27,7 @@ _GRID_GUARANTEE = 200_000
 # With fewer, calls are dear, and less goes on exploring.
 _EXPLORING, _EXPLORING_WHEN_FEW = 0.625, 0.1
 # Tuned on TUNING and NEEDLES in tests/benchmarks/search_candidates.py.
-_HUNTING = 0.65  # the most of what exploring leaves
+_HUNTING = 0.92  # the most of what exploring leaves
 _ROUNDS = 24
 _ELITE, _PEAKS, _JUMPS = 256, 16, 8
 _GREED = 2.5  # the power that favours better parents
@@ -67,10 +67,12 @@ class Search:
         # A length that a compiled candidate is given anyway.
         size = min(max(left // _ROUNDS, 4 * BROOD), BLOCK)
         size = LENGTHS[2] if LENGTHS[2] < size < BLOCK // 2 else size
-        if len(best.x):
-            for scored in Hunt(bench, rng, best.z[0], best.errors[0]).run(int(left * _HUNTING)):
+        # At one soft label of many, a hunt finds no more than broods that move the label do.
+        if len(best.x) and self.label is not None:
+            hunt = Hunt(bench, rng, self.label, best.errors[0])
+            for scored in hunt.run(int(left * _HUNTING)):
                 best = _survivors(_joined(best, _worst_of_each(scored, BROOD)))
-                left -= len(scored.x)
+            left -= hunt.spent
         breeder = Breeder(bench, rng, self.label)
         visits = np.zeros(1 << (64 - _PATCH_SHIFT))
         while left >= BROOD and len(best.x):
