@@ -1,14 +1,16 @@
 """How near each way of searching gets to the true maximum, which a sweep finds."""
 
+import multiprocessing
 import statistics
 import time
 
 import numpy as np
 import searchers
-from search_candidates import HELD_OUT, NEEDLES, TUNING, UNSOLVED
+from held_out import HELD_OUT
+from search_candidates import NEEDLES, TUNING, UNSOLVED
 
 import lossprobe
-from lossprobe.tasks.searching import parts
+from lossprobe.tasks.searching import weak_spots
 
 BUDGET, GOAL, SEEDS = 1 << 17, 0.95, range(25)
 BUDGETS = [
@@ -25,6 +27,14 @@ def prepared(loss, label):
     return searchers.subject_for(loss), float(np.float32(label)), swept.max_ulp
 
 
+def for_each(measure, candidates):
+    """By name. The measures are of CPU time, so they can share the machine."""
+    work = [prepared(*each) for each in candidates]
+    with multiprocessing.get_context("fork").Pool() as pool:
+        figures = pool.starmap(measure, work, 1)
+    return dict(zip((f"{loss.__name__} at {z}" for loss, z in candidates), figures, strict=True))
+
+
 def compare_on(subject, label, truth):
     """Each method's share at equal evaluations and at equal time, and its evaluations to 95%."""
 
@@ -33,7 +43,7 @@ def compare_on(subject, label, truth):
 
     def afresh(method):
         """Timed without what an earlier search has left in the cache."""
-        return lambda *arguments: parts.worst_in.cache_clear() or method(*arguments)
+        return lambda *arguments: weak_spots._page.cache_clear() or method(*arguments)
 
     figures, allowed = {}, None
     share(searchers.guided, 1024)
@@ -57,10 +67,7 @@ def compare_on(subject, label, truth):
 
 
 def test_search_quality(note):
-    table = {
-        f"{loss.__name__} at {label}": compare_on(*prepared(loss, label))
-        for loss, label in (*TUNING, *HELD_OUT)
-    }
+    table = for_each(compare_on, [*TUNING, *HELD_OUT])
     for name, (truth, figures) in table.items():
         cells = (f"{method} {a:.1%} / {b:.1%} / {n}" for method, (a, b, n) in figures.items())
         note(f"{name}, {truth:.4g} ULP: {'; '.join(cells)}")
@@ -76,16 +83,16 @@ def test_search_quality(note):
     assert ours / best_method <= 0.5
 
 
+def shares_of(subject, label, truth):
+    return [
+        statistics.median(method(subject, label, BUDGET, seed) for seed in SEEDS) / truth
+        for method in METHODS
+    ]
+
+
 def test_needles_in_rounding_noise(note):
-    missed = []
-    for loss, given in (*NEEDLES, *UNSOLVED):
-        subject, label, truth = prepared(loss, given)
-        ours, *others = (
-            statistics.median(method(subject, label, BUDGET, seed) for seed in SEEDS) / truth
-            for method in METHODS
-        )
-        shares = " / ".join(f"{each:.1%}" for each in (ours, *others))
-        note(f"{loss.__name__} at {given}, {truth:.4g} ULP: {shares}")
-        if ours < (max(others) if (loss, given) in UNSOLVED else GOAL):
-            missed.append(loss.__name__)
-    assert not missed
+    needles, unsolved = for_each(shares_of, NEEDLES), for_each(shares_of, UNSOLVED)
+    for name, shares in (needles | unsolved).items():
+        note(f"{name}: {' / '.join(f'{each:.1%}' for each in shares)}")
+    assert min(ours for ours, *_ in needles.values()) >= GOAL
+    assert all(ours >= max(others) for ours, *others in unsolved.values())
