@@ -116,6 +116,11 @@ def test_each_numpy_fix_passes_when_pasted(name, params, tmp_path):
     assert_pasted_fix_passes(name, params, "numpy", tmp_path, points=20_000)
 
 
+def test_a_fix_with_a_tiny_gamma_is_not_taken_for_plain_cross_entropy(tmp_path):
+    options = {"dtype": "float32", "points": 2000}
+    assert_pasted_fix_passes("focal", {"gamma": 0.001}, "numpy", tmp_path, **options)
+
+
 def test_regression_tests_need_no_lossprobe_and_pass_once_the_loss_is_fixed(tmp_path):
     shutil.copy(TESTS / "losses" / "plain.py", tmp_path)
     (tmp_path / "mine.py").write_text(

@@ -25,7 +25,7 @@ class Identity(NamedTuple):
 
 
 def tolerance(caller: Caller) -> float:
-    """Wide enough for an added epsilon; any two of our functions differ by far more."""
+    """Wide enough for an added epsilon; at usual settings, our functions differ by far more."""
     return 0.05 if caller.format.bits == 16 else 0.01
 
 
@@ -37,10 +37,11 @@ def identify(
 ) -> Identity:
     observed, within = observation.outputs[0], tolerance(observation.caller)
     tried: list[Identity] = []
-    for hypothesis in _hypotheses(observation.caller, function, params, returns):
+    hypotheses = _hypotheses(observation.caller, function, params, returns)
+    for hypothesis in hypotheses:
         tried.append(Identity(hypothesis, hypothesis.share(observed, within)))
         if tried[-1].score == 1:
-            return tried[-1]
+            return Identity(_closest(observation, hypothesis, hypotheses), 1.0)
     # Without --returns, a partial match to a derivative is chance.
     plausible = [each for each in tried if each.hypothesis.quantity == tried[0].hypothesis.quantity]
     best = max(plausible, key=lambda each: each.score)
@@ -61,6 +62,20 @@ def identify(
     if not observation.caller.convention.labelled:
         fitting.sort(key=lambda each: each.hypothesis.distance(observed))
     return Identity((fitting or plausible)[0].hypothesis, 0.0)
+
+
+def _closest(observation: Observation, match: Hypothesis, rest: Iterator[Hypothesis]) -> Hypothesis:
+    """A focal loss with a tiny gamma matches plain cross-entropy too; its own parameters decide."""
+    caller, observed = observation.caller, observation.outputs[0]
+    rivals = (
+        each
+        for each in rest
+        if each.quantity == match.quantity
+        and each.function != match.function
+        and _declared(caller, each.function)
+        and each.share(observed, tolerance(caller)) == 1
+    )
+    return min([match, *rivals], key=lambda each: each.distance(observed))
 
 
 def _hypotheses(
