@@ -18,9 +18,10 @@ def test_each_fix_is_accurate_in_value_and_gradient_when_pasted(name, params, li
     assert len(report.results) == 8
 
 
-def test_the_largest_gamma_is_accurate_in_tensorflow(tmp_path):
+@pytest.mark.parametrize("gamma", [0.01, 16])
+def test_extreme_gammas_are_accurate_in_tensorflow(gamma, tmp_path):
     options = {"dtype": "float64", "workers": 1}
-    assert_pasted_fix_passes("focal", {"gamma": 16}, "tensorflow", tmp_path, **options)
+    assert_pasted_fix_passes("focal", {"gamma": gamma}, "tensorflow", tmp_path, **options)
 
 
 @pytest.mark.parametrize(

@@ -61,9 +61,12 @@ def bce_probs(probs: Any, labels: Any) -> Any:
 def times_power(loss: Any, base: Any, gamma: float) -> Any:
     """A tiny power goes in as two halves: it must not underflow before it meets a huge loss."""
     tiny = constant(base) ** max(gamma, 1) <= 1e-290
-    lift = 2.0**100 if gamma < 2 else 1.0  # or the slope of a subnormal's root overflows
-    half = where(tiny & (base > 0), base * lift, 1) ** (gamma / 2) * lift ** (-gamma / 2)
-    product = where(tiny, loss * half * half, loss * where(tiny, 1, base) ** gamma)
+    small = constant(where(tiny & (base > 0), base, 1))
+    half = small ** (gamma / 2)
+    # Its slope is written out: autodiff would pass through a number that overflows or is flushed.
+    slope = constant(where(tiny & (loss < math.inf), loss, 0)) / (2 * small) * half * half
+    in_halves = loss * half * half + 2 * gamma * slope * (base - constant(base))
+    product = where(tiny, in_halves, loss * where(tiny, 1, base) ** gamma)
     return where(loss == math.inf, loss, product)
 
 
