@@ -118,10 +118,8 @@ class Hunt:
 
     def _sample(self, stretches: Integers) -> Scored:
         places = self._anywhere(len(stretches), _SAMPLED)
-        sample, (truths, heights) = (
-            self._measure(stretches, places),
-            self._truths(stretches, places),
-        )
+        sample = self._measure(stretches, places)
+        truths, heights = self._truths(stretches, places)
         errors = sample.counted.reshape(places.shape)
         relative = errors * noise.sides(truths, errors) / heights
         for stretch, sampled, own in zip(stretches.tolist(), places, relative, strict=True):
