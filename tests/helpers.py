@@ -113,6 +113,21 @@ def assert_blames(explanation, cause, code):
     assert (first.cause, code in first.code) == (cause, True), str(explanation)
 
 
+def diagnose(spec, at, dtype="float32", quantity="value", **options):
+    report = lossprobe.check(loss(spec), dtype=dtype, at=at, quantity=quantity, **options)
+    return report.results[0].findings[0].diagnosis
+
+
+def assert_diagnosed(spec, at, cause, code, last, **options):
+    """`last` is the last operation named as carrying the damage on."""
+    diagnosis = diagnose(spec, at, **options)
+    assert diagnosis.causes, diagnosis.untraced
+    first = diagnosis.causes[0]
+    assert (first.cause, diagnosis.causes[-1].operation) == (cause, last)
+    assert code in first.code
+    assert all(spec.partition(":")[0] in each.place for each in diagnosis.causes)
+
+
 def explain_fault(name):
     case = next(each for each in faults(False) + faults(True) if each["candidate"] == name)
     options = {"dtype": case["dtype"], "at": [each[0] for each in case["inputs"]]}

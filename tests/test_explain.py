@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -7,8 +8,10 @@ from helpers import (
     FIXED,
     TESTS,
     assert_blames,
+    assert_diagnosed,
     assert_pasted_fix_passes,
     cli,
+    diagnose,
     explain_fault,
     loss,
     run_without_lossprobe,
@@ -27,6 +30,7 @@ from helpers import (
         ("tf-step5", {}, "overflow", "x - x * z", "exp"),
         ("tf-formula", {}, "cancellation", "np.maximum(x, 0) - x * z", "subtract"),
         ("likelihood", {"at": "17,0"}, "absorption", "s = 1 / (1 + exp(-x))", "add"),
+        ("clipped", {}, "clamp", "1e-7", "minimum"),
         ("clipped", {"at": "-30,1"}, "clamp", "1e-7", "maximum"),
         ("logaddexp", {"at": "20,1"}, "cancellation", "np.logaddexp(0, x) - x * z", "subtract"),
         ("likelihood-product", {"at": "0,1", "batch": 200}, "underflow", "np.prod", "product"),
@@ -70,6 +74,38 @@ def test_each_faulty_built_in(name, options, cause, code, operation):
 )
 def test_each_reported_fault(name, cause, code):
     assert_blames(explain_fault(name), cause, code)
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "cause", "code", "last"),
+    [
+        ("stacked", "-104,0", "underflow", "np.exp(z)", "einsum"),
+        ("method_dot", "-89,0", "overflow", "np.exp(-logits)", "dot"),
+        ("diagonal", "100 0,1 0", "overflow", "np.exp(logits)", "matmul"),
+        ("selected", "-21,0", "branch", "np.select", "where"),
+        ("nansummed", "17,0", "absorption", "1 + np.exp(-logits)", "log"),
+        ("listed", "-89,0", "overflow", "np.exp(-logits)", "multiply"),
+        ("comprehension", "89,0", "overflow", "np.exp(x)", "exp"),
+        ("fresh_zeros", "89,0", "overflow", "np.exp(logits[pos])", "exp"),
+        ("assigned", "20,0", "clamp", "p[p > 1 - 1e-7]", "assignment"),
+        ("putmask", "38,0", "clamp", "np.putmask", "assignment"),
+        ("lse_reduce", "20 0,1 0", "cancellation", "np.logaddexp.reduce", "subtract"),
+        ("signs", "3,0.999", "cancellation", "np.heaviside", "subtract"),
+    ],
+)
+def test_values_are_followed_through_each_numpy_idiom(name, at, cause, code, last):
+    assert_diagnosed(f"numpy_idioms.py:{name}", at, cause, code, last)
+
+
+def test_an_operation_with_no_model_is_named_and_not_blamed():
+    diagnosis = diagnose("numpy_idioms.py:interpolated", "50,0")
+    assert diagnosis.causes == []
+    assert re.search(r"its interp at .*numpy_idioms.py:\d+$", diagnosis.untraced)
+
+
+def test_the_guilty_step_of_a_long_loop_is_found():
+    (cause, *_) = diagnose("numpy_idioms.py:running_total", "0,1", "float16", batch=400).causes
+    assert (cause.cause, cause.operation) == ("absorption", "add")
 
 
 def test_an_overflow_in_a_discarded_branch_is_not_blamed():

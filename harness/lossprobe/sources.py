@@ -11,7 +11,7 @@ _OURS = str(Path(__file__).parent) + "/"
 _SHIPPED_LOSSES = tuple(
     f"{_OURS}{each}" for each in ("candidates/builtin", "candidates/libraries", "fixes")
 )
-_ARRAY_LIBRARIES = ("/numpy/", "/torch/", "/jax/", "/ml_dtypes/", "/tensorflow/")
+_ARRAY_LIBRARIES = ("/numpy/", "/torch/", "/jax/", "/ml_dtypes/", "/scipy/", "/tensorflow/")
 _STANDARD = sysconfig.get_path("stdlib")
 
 

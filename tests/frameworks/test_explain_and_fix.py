@@ -4,7 +4,9 @@ import lossprobe
 from helpers import (
     FIXED,
     assert_blames,
+    assert_diagnosed,
     assert_pasted_fix_passes,
+    diagnose,
     explain_fault,
     loss,
     run_without_lossprobe,
@@ -36,6 +38,59 @@ def test_each_reported_fault(name, cause, code):
     explanation = explain_fault(name)
     assert_blames(explanation, cause, code)
     assert explanation.fix_library == name.partition("_")[0]
+
+
+@pytest.mark.parametrize(
+    ("spec", "at", "cause", "code", "last"),
+    [
+        ("torch_idioms.py:two_class", "-104,0", "underflow", "torch.softmax", "multiply"),
+        ("torch_idioms.py:nll_of_softmax", "104 0,0 1", "underflow", "F.softmax", "log"),
+        ("torch_idioms.py:softmax_eps", "23 0,0 1", "epsilon", "1e-8", "add"),
+        ("torch_idioms.py:einsummed", "-104 0,0 1", "underflow", "softmax", "bmm"),
+        ("torch_idioms.py:dotted", "-89,0", "underflow", "torch.sigmoid", "dot"),
+        ("torch_idioms.py:lerped", "-89,0", "underflow", "torch.sigmoid", "lerp"),
+        ("torch_idioms.py:addcmul", "10,1", "cancellation", "torch.addcmul", "addcmul"),
+        ("torch_idioms.py:index_put", "-14,1", "clamp", "p[p < 1e-6]", "assignment"),
+        ("torch_idioms.py:clamp_both", "20,0", "clamp", ".clamp(", "minimum"),
+        ("torch_idioms.py:beta_softplus", "11,0", "branch", "threshold=10", "softplus"),
+        ("torch_idioms.py:via_logit", "1e-9,1", "clamp", "eps=1e-6", "logit"),
+        ("torch_idioms.py:inplace_view", "89,0", "overflow", "out.exp()", "exp"),
+        ("jax_idioms.py:einsummed", "-104 0,0 1", "underflow", "jax.nn.softmax", "dot_general"),
+        ("jax_idioms.py:clipped", "-20,1", "clamp", "jax.lax.clamp", "maximum"),
+        ("jax_idioms.py:mapped", "89,0", "overflow", "jax.lax.map", "exp"),
+        ("jax_idioms.py:branching", "89,0", "overflow", "jax.lax.cond", "exp"),
+        ("jax_idioms.py:xlogy", "17,0", "absorption", "jax.nn.sigmoid", "log"),
+        ("scipy_idioms.py:scipy_softmax", "104 0,0 1", "underflow", "special.softmax", "log"),
+        ("scipy_idioms.py:rel_entropy", "17,0", "absorption", "special.expit", "rel_entr"),
+    ],
+)
+def test_values_are_followed_through_each_idiom(spec, at, cause, code, last):
+    assert_diagnosed(spec, at, cause, code, last)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("spec", "at", "cause", "code", "last"),
+    [
+        ("torch_idioms.py:nll_of_softmax", "800 0,0 1", "underflow", "F.softmax", "divide"),
+        ("jax_idioms.py:lse", "40 0,1 0", "absorption", "logsumexp", "add"),
+    ],
+)
+def test_gradients_are_followed_through_gathers(spec, at, cause, code, last, dtype):
+    diagnosis = diagnose(spec, at, dtype, "grad")
+    assert diagnosis.causes[0].cause == cause
+    assert code in diagnosis.causes[0].code
+    assert any(each.operation == last and "backward" in each.place for each in diagnosis.causes)
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "kernel"),
+    [("lse", "-17,0", "logsumexp"), ("soft_margin", "89,0", "soft_margin_loss")],
+)
+def test_damage_inside_a_kernel_gets_its_line_and_no_cause(name, at, kernel):
+    diagnosis = diagnose(f"torch_idioms.py:{name}", at)
+    assert diagnosis.causes == []
+    assert f"inside its fused {kernel} at " in diagnosis.untraced
 
 
 @pytest.mark.parametrize("name", ["torch_where", "jax_where"])

@@ -6,6 +6,7 @@ overflow in a discarded branch never turns it, so it is never blamed. If the out
 with every step exact, the fault is in the formula: a clamp, an epsilon, a kink, or 0 * inf.
 """
 
+import bisect
 import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -15,12 +16,18 @@ from lossprobe.explaining.trace import Node, Opaque, Trace
 from lossprobe_references.precision import Context, Real
 
 _SUMS = ("add", "subtract", "sum", "mean")
-_LOGARITHMS = ("log", "log2", "log10", "log1p")
+# The last argument, at or below which a logarithm is undefined.
+_LOGARITHMS = {
+    **dict.fromkeys(("log", "log2", "log10", "xlogy", "rel_entr"), 0),
+    **dict.fromkeys(("log1p", "xlog1py"), -1),
+}
+_SATURATING = ("sigmoid", "tanh", "softmax")
 _EXTREMA = ("maximum", "minimum")
 _LARGEST_EPSILON = 1e-3
 _ROUNDING_ULPS = (
     16  # past this, an operation is at fault in itself, however small its inputs' errors
 )
+_MOST_SCANNED = 100  # steps; each try replays the whole trace, so a long loop is bisected
 _LOPSIDED = 4  # an addend this many times the smaller loses its last bits
 
 
@@ -38,8 +45,10 @@ class Replay:
     ) -> None:
         self._trace, self._output, self._mp, self._misses = trace, output, mp, misses
         self.live = self._ancestors(output)
-        if any(each.operation == "unknown" for each in self.live):
-            raise Opaque("it uses a fused or unknown operation")
+        self.seen = [each for each in self.live if not each.modelled]
+        for node in self.live:
+            if node.operation == "unknown":
+                raise Opaque(f"there is no exact model of its {node.name}", node)
         self.exact = self._values({})
 
     def _ancestors(self, output: Node) -> list[Node]:
@@ -76,9 +85,7 @@ class Replay:
 
     def local(self, node: Node) -> Real:
         """What the operation should have given for the arguments that it got."""
-        return apply(
-            self._mp, node.operation, [self._mp.mpf(each.computed) for each in node.arguments]
-        )
+        return self._values({}, [*(each for each in self.live if each.modelled), node])[node]
 
     def blame(self) -> list[Blame]:
         """The first operation that does the damage, then those that carry it further."""
@@ -91,26 +98,35 @@ class Replay:
         )
         if not first:
             raise Opaque(
-                "even in exact arithmetic its formula gives another value, and no one operation "
-                "is the reason"
+                "even in exact arithmetic the traced operations give another value, and no one of "
+                "them is the reason"
             )
         tainted, later = {first[0].node}, {each.cause: each for each in first}
         for node in self.live:
             if not tainted.isdisjoint(_used(node)):
                 tainted.add(node)
-                if mishap := self._undefined(node):
-                    later.setdefault(mishap.cause, mishap)
+        for mishap in self._mishaps():
+            if mishap.node in tainted:
+                later.setdefault(mishap.cause, mishap)
         return list(later.values())
+
+    def _mishaps(self) -> list[Blame]:
+        """Undefined steps, but for those inside a kernel that was seen to recover from them."""
+        spoiled = {each.step for each in self.seen if not math.isfinite(each.computed)}
+        found = (self._undefined(each) for each in self.live if each.step in spoiled)
+        return [each for each in found if each]
 
     def _blame_rounding(self, threshold: float) -> list[Blame]:
         def up_to(step: int, also: list[Node] = []) -> float:  # noqa: B006
             return self._outcome(
-                {each: each.computed for each in self.live if each.step < step or each in also}
+                {each: each.computed for each in self.seen if each.step < step or each in also}
             )
 
-        steps = sorted({each.step for each in self.live}, reverse=True)
+        steps = sorted({each.step for each in self.seen}, reverse=True)
+        if len(steps) > _MOST_SCANNED:
+            steps = steps[bisect.bisect(steps, False, key=lambda each: up_to(each) < threshold) :]
         step = next((each for each in steps if up_to(each) < threshold), None)
-        suspects = [each for each in self.live if each.step == step]
+        suspects = [each for each in self.seen if each.step == step]
         if step is None:
             return []
         if len(suspects) > 64:  # a running sum: the damage is spread over all of it
@@ -124,7 +140,8 @@ class Replay:
         local, format = self.local(node), node.format
         if mishap := self._undefined(node):
             return [mishap]
-        if math.isinf(node.computed) and self._mp.isfinite(local):
+        inside = node.operation in FUSED and not format.overflows(local)
+        if math.isinf(node.computed) and self._mp.isfinite(local) and not inside:
             return [Blame(node, "overflow", f"its result is beyond the largest {format.name}")]
         if local and abs(local) < format.smallest_normal:
             return [
@@ -132,7 +149,7 @@ class Replay:
             ]
         if not math.isfinite(node.computed) or format.error(node.computed, local) > _ROUNDING_ULPS:
             if node.operation in FUSED:
-                raise Opaque(f"the damage is done inside its fused {node.operation}")
+                raise Opaque(f"the damage is done inside its fused {node.name}", node)
             cause = "absorption" if node.operation in ("sum", "mean") else "inaccuracy"
             return [Blame(node, cause, "it is far from what its own arguments give")]
         return self._blame_magnified(node)
@@ -141,7 +158,7 @@ class Replay:
         """An ordinary rounding, which something later turns into a large error."""
         sizes = sorted(abs(each.computed) for each in node.arguments)
         lopsided = node.operation in _SUMS and len(sizes) > 1 and sizes[0] * _LOPSIDED <= sizes[-1]
-        saturated = node.operation in ("sigmoid", "tanh") and abs(node.computed) > 1 - 1 / _LOPSIDED
+        saturated = node.name in _SATURATING and abs(node.computed) > 1 - 1 / _LOPSIDED
         blames = []
         if lopsided:
             lost = "all" if abs(node.computed) == sizes[-1] else "the last digits"
@@ -191,7 +208,7 @@ class Replay:
         values = [each.computed for each in _used(node)]
         if any(map(math.isnan, values)) or math.isfinite(node.computed):
             return None
-        if node.operation in _LOGARITHMS and values[0] <= (-1 if node.operation == "log1p" else 0):
+        if node.operation in _LOGARITHMS and values[-1] <= _LOGARITHMS[node.operation]:
             return Blame(node, "log of zero", "it takes the logarithm of zero, or less")
         if math.isnan(node.computed):
             if node.operation in _SUMS:
@@ -208,7 +225,7 @@ class Replay:
     def _blame_formula(self) -> list[Blame]:
         if not self._mp.isfinite(self.exact.get(self._output, 0)):
             # With an infinite input or a probability of 0, the exact values are infinite too.
-            mishaps = [each for each in map(self._undefined, self.live) if each]
+            mishaps = self._mishaps()
             return [each for each in mishaps if math.isnan(each.node.computed)][:1] or mishaps[:1]
         everything = self._trace.nodes
         detours = [each for each in map(_detour, everything) if each]
@@ -229,7 +246,7 @@ class Replay:
         # A derivative's trace holds only the consequences of the forward step.
         if any(each.backward for each in everything):
             forward = [each for each in everything if not each.backward]
-            for node in forward:
+            for node in (each for each in forward if not each.modelled):
                 values = [each.computed for each in node.arguments]
                 if (node.operation == "abs" and values[0] == 0) or (
                     node.operation in _EXTREMA and values == [0, 0]
@@ -265,8 +282,9 @@ def _detour(node: Node) -> tuple[Blame, Node] | None:
     others = [each for each in node.arguments if each not in constants]
     if node.operation == "where" and not node.backward and node.arguments[1] in others:
         cause = "clamp" if node.arguments[0] in constants else "branch"
+        lost = node.arguments[1].computed
         reason = (
-            "it puts a constant in place of the value"
+            f"it puts a constant in place of {'the value' if math.isfinite(lost) else lost}"
             if cause == "clamp"
             else "it takes a branch that is not accurate here"
         )

@@ -1,163 +1,40 @@
 """Traces NumPy code with an array subclass."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
 from unittest import mock
 
 import numpy as np
 
 from lossprobe.candidates.arrays.adapter import Loss
+from lossprobe.explaining.contractions import contracted
+from lossprobe.explaining.moves import moved
 from lossprobe.explaining.trace import Nodes, Opaque, Trace, is_float, same
 from lossprobe.scoring.floats import Array
 
-_REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "maximum", "minimum": "minimum"}
+_REDUCTIONS = {"add": "sum", "multiply": "product"}
+_FOLDS = ("maximum", "minimum", "logaddexp")  # whose meanings take any number of arguments
+_CONTRACTIONS = ("dot", "inner", "vdot", "outer", "tensordot", "einsum", "matmul", "vecdot")
+_WRITERS = (np.copyto, np.putmask, np.place, np.put, np.put_along_axis)
+# NumPy does not ask the subclass about these: they convert, take a list of arrays, or start afresh.
+_CONVERTERS = ("asarray", "asanyarray", "ascontiguousarray", "array")
+_TAKE_LISTS = ("sum", "mean", "average", "nansum", "prod", "max", "min", "amax", "amin")
+_CREATORS = ("zeros", "ones", "empty", "full")
 
 
 def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
-    class Traced(np.ndarray):
-        nodes: Any = None
-
-        def __array_finalize__(self, parent: Any) -> None:
-            self.nodes = getattr(parent, "nodes", None)  # a view's are sorted out when it is used
-
-        def __getitem__(self, index: Any) -> Any:
-            index = plain(index)
-            return wrap(plain(self)[index], np.asarray(nodes_of(self)[index], object))
-
-        def __iter__(self) -> Any:
-            return (self[at] for at in range(len(self)))
-
-        def __setitem__(self, index: Any, value: Any) -> None:
-            nodes, source = nodes_of(self).copy(), nodes_of(value)
-            plain(self)[plain(index)] = plain(value)
-            nodes[plain(index)] = source if source.ndim else source.item()
-            self.nodes = nodes
-
-        def astype(self, dtype: Any, *rest: Any, **options: Any) -> Any:
-            result = plain(self).astype(dtype, *rest, **options)
-            return wrap(result, trace.elementwise("cast", [nodes_of(self)], result))
-
-        def clip(self, min: Any = None, max: Any = None, **_: Any) -> Any:  # type: ignore[override]
-            return clip(self, min, max)
-
-        def mean(self, *rest: Any, **options: Any) -> Any:
-            return np.mean(self, *rest, **options)
-
-        def cumsum(self, *rest: Any, **options: Any) -> Any:
-            return np.cumsum(self, *rest, **options)
-
-        def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
-            arguments, (out,) = [nodes_of(each) for each in inputs], options.pop("out", (None,))
-            result = np.asarray(getattr(ufunc, method)(*plain(inputs), **plain(options)))
-            if not is_float(result):
-                return result
-            if ufunc is np.matmul:
-                return dot(*inputs)
-            if method == "reduce":
-                name = _REDUCTIONS.get(ufunc.__name__, "unknown")
-                nodes = trace.reduction(name, arguments[0], options.get("axis", 0), result)
-            else:
-                # A Python number is rounded to the arrays' type before it is used.
-                arguments = [
-                    trace.leaves(np.asarray(each, float).astype(result.dtype))
-                    if type(each) in (int, float)
-                    else nodes
-                    for each, nodes in zip(inputs, arguments, strict=True)
-                ]
-                nodes = trace.elementwise(ufunc.__name__, arguments, result)
-            if out is None:
-                return wrap(result, nodes)
-            mask = plain(options.get("where", True))
-            np.copyto(plain(out), result, where=mask)
-            return wrap_into(out, np.where(mask, nodes, nodes_of(out)))
-
-        def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
-            if function is np.clip:
-                bounds = (options.get(name, options.get(f"a_{name}")) for name in ("min", "max"))
-                return clip(*(*inputs, *list(bounds)[len(inputs) - 1 :])[:3])
-            if function is np.dot:
-                return dot(*inputs)
-            if function not in (np.where, np.mean, np.cumsum) or (
-                function is np.where and len(inputs) == 1
-            ):
-                result = super().__array_function__(function, types, inputs, options)
-                sources = [nodes_of(each) for each in flatten(inputs) if isinstance(each, Traced)]
-                untraced = isinstance(result, np.ndarray | np.generic) and not isinstance(
-                    result, Traced
-                )
-                if untraced and is_float(np.asarray(result)):
-                    return wrap(result, trace.unknown(sources, np.asarray(result)))
-                return result
-            result = np.asarray(function(*plain(inputs), **plain(options)))
-            if function is np.where:
-                return wrap(
-                    result,
-                    trace.selection(
-                        plain(inputs[0]), nodes_of(inputs[1]), nodes_of(inputs[2]), result
-                    ),
-                )
-            if function is np.cumsum:
-                return wrap(result, trace.running_sum(nodes_of(inputs[0]), result))
-            axis = inputs[1] if len(inputs) > 1 else options.get("axis")
-            return wrap(result, trace.reduction("mean", nodes_of(inputs[0]), axis, result))
-
-    def clip(value: Any, low: Any, high: Any) -> Any:
-        value = value if low is None else np.maximum(value, low)
-        return value if high is None else np.minimum(value, high)
-
-    def dot(left: Any, right: Any) -> Any:
-        return np.multiply(left[..., None] if right.ndim == 2 else left, right).sum(
-            axis=-right.ndim
-        )
-
-    def wrap(values: Any, nodes: Nodes) -> Any:
-        array = np.asanyarray(values)
-        return wrap_into(array.view(Traced), nodes) if is_float(array) else values
-
-    def wrap_into(array: Any, nodes: Nodes) -> Any:
-        if isinstance(array, Traced):
-            array.nodes = nodes
-        return array
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            return type(value)(map(plain, value))
-        if isinstance(value, dict):
-            return {key: plain(each) for key, each in value.items()}
-        return value.view(np.ndarray) if isinstance(value, Traced) else value
-
-    def flatten(values: Any) -> list[Any]:
-        return [
-            leaf
-            for each in values
-            for leaf in (flatten(each) if isinstance(each, tuple | list) else [each])
-        ]
-
-    def nodes_of(value: Any) -> Nodes:
-        if not isinstance(value, Traced) or value.nodes is None:
-            return trace.leaves(plain(value))
-        values = plain(value)
-        current = value.nodes.shape == values.shape and all(
-            map(same, (each.computed for each in value.nodes.flat), values.astype(np.float64).flat)
-        )
-        # Otherwise it is a view, or was written through one.
-        recent = np.array(trace.nodes[-1000:], object)
-        return value.nodes if current else trace.moved(values, [value.nodes, recent])
-
-    def keeping_subclass(original: Any) -> Any:
-        def convert(value: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
-            if isinstance(value, Traced):
-                return value.astype(dtype or value.dtype)
-            return original(value, dtype, *rest, **options)
-
-        return convert
-
-    arrays = (wrap(each, trace.leaves(each, "input")) for each in (x, z))
-    with mock.patch.multiple(
-        np, asarray=keeping_subclass(np.asarray), array=keeping_subclass(np.array)
-    ):
+    loss(x.copy(), z.copy())  # so that what it imports or caches on first use is not ours
+    _Traced.record = trace
+    arrays = [_wrap(each, trace.leaves(each, "input")) for each in (x, z)]
+    wrappers = {_converting: _CONVERTERS, _stacking: _TAKE_LISTS, _creating: _CREATORS}
+    patches: dict[str, Any] = {
+        name: wrap(getattr(np, name)) for wrap, names in wrappers.items() for name in names
+    }
+    with mock.patch.multiple(np, **patches):
         output = loss(*arrays)
-    if isinstance(output, Traced):
-        return nodes_of(output)
+    if isinstance(output, _Traced):
+        return _nodes_of(output)
     # `float(total)` and the like: the last value computed, if that is what came back.
     if (
         trace.nodes
@@ -166,3 +43,216 @@ def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
     ):
         return np.array([trace.nodes[-1]], object)
     raise Opaque("its result does not come from NumPy operations on its inputs")
+
+
+class _Traced(np.ndarray):
+    record: ClassVar[Trace]
+    nodes: Any = None
+
+    def __array_finalize__(self, parent: Any) -> None:
+        self.nodes = getattr(parent, "nodes", None)  # a view's are sorted out when it is used
+
+    def __getitem__(self, index: Any) -> Any:
+        index = _plain(index)
+        return _wrap(_plain(self)[index], np.asarray(_nodes_of(self)[index], object))
+
+    def __iter__(self) -> Any:
+        return (self[at] for at in range(len(self)))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        before, index = _nodes_of(self), _plain(index)
+        nodes, source = before.copy(), _nodes_of(value, self.dtype)
+        _plain(self)[index] = _plain(value)
+        nodes[index] = source if source.ndim else source.item()
+        self.nodes = self.record.overwritten(before, nodes, _plain(self))
+
+    def astype(self, dtype: Any, *rest: Any, **options: Any) -> Any:
+        result = _plain(self).astype(dtype, *rest, **options)
+        return _wrap(result, self.record.elementwise("cast", [_nodes_of(self)], result))
+
+    def clip(self, *rest: Any, **options: Any) -> Any:
+        return _clip(self, *rest, **options)
+
+    def mean(self, *rest: Any, **options: Any) -> Any:
+        return np.mean(self, *rest, **options)
+
+    def dot(self, *rest: Any, **options: Any) -> Any:
+        return np.dot(self, *rest, **options)
+
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", (None,))
+        result = np.asarray(getattr(ufunc, method)(*_plain(inputs), **_plain(options)))
+        mask = _plain(options.get("where", True)) if method == "__call__" else True
+        if not is_float(result):
+            if out is not None:
+                np.copyto(_plain(out), result, where=mask)
+            return result if out is None else out
+        nodes = _ufunc_nodes(ufunc, method, inputs, options, result)
+        if out is None:
+            return _wrap(result, nodes)
+        nodes = np.where(mask, nodes, _nodes_of(out))
+        np.copyto(_plain(out), result, where=mask)
+        return _wrap(out, nodes)
+
+    def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
+        trace, name = self.record, function.__name__
+        if name in _REWRITTEN:
+            return _REWRITTEN[name](*inputs, **options)
+        if name in (*_CONTRACTIONS, "mean") or (name == "where" and len(inputs) == 3):
+            result = np.asarray(function(*_plain(inputs), **_plain(options)))
+            return _wrap(result, _function_nodes(function, inputs, options, result))
+        operands = [_nodes_of(each) for each in _traced_among(inputs)]
+        returned = super().__array_function__(function, types, inputs, options)
+        result = inputs[0] if function in _WRITERS else returned
+        if not isinstance(result, np.ndarray | np.generic) or not is_float(np.asarray(result)):
+            return returned
+        values = np.asarray(_plain(result))
+        if name == "empty_like":
+            return _wrap(values, trace.leaves(values))
+
+        def rerun(stand_ins: list[Array]) -> Any:
+            fresh = iter(stand_ins)
+            arguments = _mapped(inputs, lambda _: next(fresh))
+            again = function(*arguments, **_plain(options))
+            return arguments[0] if function in _WRITERS else again
+
+        nodes, writes = moved(rerun, operands, values), function in _WRITERS
+        if nodes is None:
+            if isinstance(result, _Traced) and not writes:  # in Python, so its steps were followed
+                return result
+            nodes = trace.unknown(name, values)
+        if not writes:
+            return _wrap(values, nodes)
+        if isinstance(result, _Traced):
+            result.nodes = trace.overwritten(operands[0], nodes, values)
+        return returned
+
+
+def _ufunc_nodes(ufunc: Any, method: str, inputs: Any, options: Any, result: Array) -> Nodes:
+    trace, name = _Traced.record, ufunc.__name__
+    if name in _CONTRACTIONS:
+        return _function_nodes(ufunc, inputs, options, result)
+    arguments = [_nodes_of(each, result.dtype) for each in inputs]
+    if method == "__call__":
+        return trace.elementwise(name, arguments, result)
+    whole = options.get("where", True) is True and "initial" not in options
+    if method == "reduce" and whole and name in (*_REDUCTIONS, *_FOLDS):
+        axes = options.get("axis", 0)
+        return trace.reduction(_REDUCTIONS.get(name, name), arguments[0], axes, result)
+    if (
+        method == "accumulate"
+        and name == "add"
+        and result.shape[options.get("axis", 0)] == result.size
+    ):
+        return trace.running_sum(arguments[0], result)
+    return trace.unknown(f"{name}.{method}", result)
+
+
+def _function_nodes(function: Any, inputs: Any, options: Any, result: Array) -> Nodes:
+    trace, name = _Traced.record, function.__name__
+    if name == "where":
+        then, otherwise = (_nodes_of(each, result.dtype) for each in inputs[1:])
+        return trace.selection(_plain(inputs[0]), then, otherwise, result)
+    if name == "mean":
+        axes = inputs[1] if len(inputs) > 1 else options.get("axis")
+        return trace.reduction("mean", _nodes_of(inputs[0]), axes, result)
+    first, end = (1, len(inputs)) if name == "einsum" else (0, 2)
+    axes = {key: options[key] for key in ("axis", "axes") if key in options}
+
+    def contract(*symbols: Array) -> Any:
+        return function(*inputs[:first], *symbols, *inputs[end:], **axes)
+
+    return contracted(trace, name, contract, [*map(_nodes_of, inputs[first:end])], result)
+
+
+def _clip(value: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **named: Any) -> Any:
+    low, high = named.get("min", a_min), named.get("max", a_max)
+    value = value if low is None else np.maximum(value, low, out=out)
+    return value if high is None else np.minimum(value, high, out=out)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = np.where(condition, choice, default)
+    return default
+
+
+_REWRITTEN: dict[str, Callable[..., Any]] = {"clip": _clip, "select": _select}
+
+
+def _converting(original: Callable[..., Any]) -> Callable[..., Any]:
+    def convert(value: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
+        if not _traced_among(value):
+            return original(value, dtype, *rest, **options)
+        result = original(plain := _plain(value), dtype, *rest, **options)
+        if result is plain:
+            return value
+        value = _stacked(value)
+        if result.dtype != value.dtype:
+            value = value.astype(result.dtype)
+        return _wrap(result, _nodes_of(value).reshape(result.shape))
+
+    return convert
+
+
+def _stacking(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def reduce(a: Any, *rest: Any, **options: Any) -> Any:
+        return original(_stacked(a), *rest, **options)
+
+    return reduce
+
+
+def _creating(original: Callable[..., Any]) -> Callable[..., Any]:
+    def create(*arguments: Any, **options: Any) -> Any:
+        return _wrap(original(*arguments, **options), None)
+
+    return create
+
+
+def _stacked(value: Any) -> Any:
+    is_list = isinstance(value, tuple | list) and _traced_among(value)
+    return np.stack([*map(_stacked, value)]) if is_list else value
+
+
+def _wrap(values: Any, nodes: Nodes | None) -> Any:
+    array = values if isinstance(values, np.ndarray) else np.asarray(values)
+    if not is_float(array):
+        return values
+    traced = array if isinstance(array, _Traced) else array.view(_Traced)
+    traced.nodes = nodes
+    return traced
+
+
+def _mapped(value: Any, change: Callable[[_Traced], Any]) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(_mapped(each, change) for each in value)
+    if isinstance(value, dict):
+        return {key: _mapped(each, change) for key, each in value.items()}
+    return change(value) if isinstance(value, _Traced) else value
+
+
+def _plain(value: Any) -> Any:
+    return _mapped(value, lambda each: each.view(np.ndarray))
+
+
+def _traced_among(value: Any) -> list[_Traced]:
+    found: list[_Traced] = []
+    _mapped(value, found.append)
+    return found
+
+
+def _nodes_of(value: Any, dtype: Any = float) -> Nodes:
+    trace, value = _Traced.record, _stacked(value)
+    if type(value) in (int, float):  # a Python number is rounded to the arrays' type
+        return trace.leaves(np.float64(value).astype(dtype))
+    values = _plain(value)
+    if not isinstance(value, _Traced) or value.nodes is None:
+        return trace.leaves(values)
+    nodes: Nodes = value.nodes
+    if nodes.shape == values.shape and all(
+        map(same, (each.computed for each in nodes.flat), values.astype(np.float64).flat)
+    ):
+        return nodes
+    # It is a view, or was written through one.
+    return trace.matched(values, [nodes, np.array(trace.nodes[-1000:], object)])

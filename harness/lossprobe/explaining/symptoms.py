@@ -36,7 +36,7 @@ def plateau(target: Target, point: Point, output_at: Callable[[float], float | N
     edge = float(from_ordinals(outer, format))
     place = f"beyond x = {edge:.3g}"
     if of_probabilities:
-        place = f"within {abs(edge - end):.1g} of p = {end:g}"
+        place = f"{'at' if edge == end else f'within {abs(edge - end):.1g} of'} p = {end:g}"
     if not math.isfinite(point.got):
         return f"{point.got} {place}"
     if point.got == 0:
@@ -45,7 +45,7 @@ def plateau(target: Target, point: Point, output_at: Callable[[float], float | N
         target.quantity == "value"
         and target.function.labelled
         and point.z in (0, 1)
-        and point.got > 1
+        and 1 < point.got < -math.log(format.smallest)
     ):
         floor = f"{math.exp(-point.got):.0e}".replace("e-0", "e-")
         return f"constant at {point.got:.4g} {place}: clipped at about {floor}"

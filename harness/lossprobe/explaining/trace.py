@@ -1,7 +1,8 @@
 """The record of one call: a graph of scalar operations, each with the value that it computed."""
 
+import contextlib
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -21,6 +22,10 @@ _MOST_ELEMENTS = 200_000
 class Opaque(Exception):
     """The candidate's operations cannot be followed."""
 
+    def __init__(self, reason: str, node: "Node | None" = None) -> None:
+        super().__init__(reason)
+        self.node = node
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -32,6 +37,29 @@ class Node:
     step: int = -1
     source: Source = None
     backward: bool = False
+    kernel: str = ""
+    """The library's name for the operation that this is part of, where that is another."""
+    modelled: bool = False
+    """A step inside a kernel. It gives the kernel its meaning, but was not seen to happen."""
+
+    @property
+    def name(self) -> str:
+        return self.kernel or self.operation
+
+    def operands(self) -> list["Node"]:
+        """The arguments as the candidate gave them."""
+        pending, found = list(reversed(self.arguments)), []
+        inside = set()
+        while pending:
+            node = pending.pop()
+            if not node.modelled:
+                found.append(node)
+            elif node not in inside:
+                inside.add(node)
+                pending += reversed(node.arguments)
+        if not inside:
+            return found
+        return [each for each in dict.fromkeys(found) if each.operation != "constant"]
 
 
 def same(left: float, right: float) -> bool:
@@ -42,15 +70,34 @@ class Trace:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._steps = self._elements = 0
+        self._kernel = ""
+
+    @contextlib.contextmanager
+    def modelling(self, kernel: str) -> Iterator[None]:
+        """What is added meanwhile is the inside of the next step."""
+        outer, self._kernel = self._kernel, self._kernel or kernel
+        try:
+            yield
+        finally:
+            self._kernel = outer
 
     def leaves(self, values: Any, operation: str = "constant") -> Nodes:
         floats = np.asarray(values).astype(np.float64)
         self._spend(floats.size)
         made = {each.hex(): Node(operation, each) for each in floats.ravel().tolist()}
-        return _shaped([made[each.hex()] for each in floats.ravel().tolist()], floats.shape)
+        return shaped([made[each.hex()] for each in floats.ravel().tolist()], floats.shape)
 
-    def moved(self, values: Array, sources: Sequence[Nodes]) -> Nodes:
-        """The result of a reshape, an index or a copy: each value is one of the sources' own."""
+    def renewed(self, nodes: Nodes, values: Array) -> Nodes:
+        """Constants take the place of nodes that are missing, or whose value was changed unseen."""
+        floats = values.astype(np.float64).ravel().tolist()
+        kept = [
+            node if node and same(node.computed, value) else Node("constant", value)
+            for node, value in zip(nodes.flat, floats, strict=True)
+        ]
+        return shaped(kept, values.shape)
+
+    def matched(self, values: Array, sources: Sequence[Nodes]) -> Nodes:
+        """For a view that was made unseen: the sources' nodes that have these values."""
         floats = values.astype(np.float64).ravel().tolist()
         for source in sources:
             if source.size == len(floats) and all(
@@ -60,7 +107,7 @@ class Trace:
         by_value = {
             each.computed.hex(): each for source in reversed(sources) for each in source.flat
         }
-        return _shaped(
+        return shaped(
             [by_value.get(each.hex()) or Node("constant", each) for each in floats], values.shape
         )
 
@@ -85,6 +132,17 @@ class Trace:
         branches = np.where(condition, then, otherwise), np.where(condition, otherwise, then)
         return self.elementwise("where", branches, result, **place)
 
+    def overwritten(self, before: Nodes, after: Nodes, result: Array, **place: Any) -> Nodes:
+        """Writing over a computed element chooses between two values, as `where` does."""
+        computed = np.reshape([each.operation != "constant" for each in before.flat], before.shape)
+        chosen, nodes = computed & (before != after), after.copy()
+        if chosen.any():
+            branches = after[chosen], before[chosen]
+            nodes[chosen] = self.elementwise(
+                "where", branches, result[chosen], kernel="assignment", **place
+            )
+        return nodes
+
     def running_sum(self, argument: Nodes, result: Array, **place: Any) -> Nodes:
         totals, template = (
             [argument.flat[0]],
@@ -104,7 +162,7 @@ class Trace:
                 )
             )
         self.nodes += totals[1:]
-        return _shaped(totals, result.shape)
+        return shaped(totals, result.shape)
 
     def _add(
         self,
@@ -113,17 +171,23 @@ class Trace:
         result: Array,
         source: Source = None,
         backward: bool = False,
+        kernel: str = "",
+        known: bool = True,
     ) -> Nodes:
         self._spend(result.size)
-        self._steps += 1
-        operation = ALIASES.get(name, name)
-        operation = operation if operation in MEANINGS else "unknown"
+        step, operation = self._steps + 1, ALIASES.get(name, name)
+        if not self._kernel:
+            self._steps = step
+        if not known or operation not in MEANINGS:
+            operation, kernel = "unknown", name
         stack = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
         place = (
             FORMATS.get(result.dtype.name, FLOAT64),
-            self._steps,
+            step,
             source or source_among(stack),
             backward,
+            self._kernel or kernel,
+            bool(self._kernel),
         )
         made: dict[object, Node] = {}  # a batch repeats itself
         nodes = [
@@ -131,16 +195,10 @@ class Trace:
             for row, value in zip(rows, result.astype(np.float64).ravel().tolist(), strict=True)
         ]
         self.nodes += made.values()
-        return _shaped(nodes, result.shape)
+        return shaped(nodes, result.shape)
 
-    def unknown(self, arguments: Sequence[Nodes], result: Array, **place: Any) -> Nodes:
-        """Either it only moves values, or it is an operation that cannot be followed."""
-        moved = self.moved(result, arguments)
-        if all(
-            each.operation != "constant" or each.computed in (0, 1) for each in moved.flat
-        ) or all(each.operation == "constant" for argument in arguments for each in argument.flat):
-            return moved
-        return self._add("unknown", [()] * result.size, result, **place)
+    def unknown(self, name: str, result: Array, **place: Any) -> Nodes:
+        return self._add(name, [()] * result.size, result, known=False, **place)
 
     def _spend(self, elements: int) -> None:
         self._elements += elements
@@ -148,7 +206,7 @@ class Trace:
             raise Opaque("the witness is too large to trace")
 
 
-def _shaped(nodes: list[Node], shape: tuple[int, ...]) -> Nodes:
+def shaped(nodes: Sequence[object], shape: tuple[int, ...]) -> Nodes:
     array = np.empty(len(nodes), object)
     array[:] = nodes
     return array.reshape(shape)

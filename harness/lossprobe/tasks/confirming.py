@@ -20,6 +20,7 @@ from lossprobe_reports.numbers import shortest
 
 # Kinds that come from how the call went, or from two calls, and not from one output's error.
 _OBSERVED = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, Kind.LAYOUT_DEPENDENT, Kind.NON_MONOTONIC)
+_DIGITS_LEFT = 3  # binary ones: an error of an eighth of the value, or more
 
 
 class Confirmed(NamedTuple):
@@ -105,6 +106,9 @@ class ConfirmRegion:
         from lossprobe.tasks.simplifying import is_long_row, simplify
 
         kind, entry = self.region.kind, self.region.entry
+        # A mild error in the same region often has another cause: a rounding, and not the clamp.
+        gross = 2.0 ** (bench.target.format.precision - _DIGITS_LEFT)
+        least_error = gross if kind == Kind.WRONG_VALUE and worst.error >= 2 * gross else 0
 
         @functools.cache
         def rerun(point: Point) -> Point | None:
@@ -126,7 +130,8 @@ class ConfirmRegion:
             ruling = _rule(self.subject, point)
             # A tail that is lost altogether is the more telling symptom, so the witness keeps it.
             same = ruling.kind == kind and (point.got == 0 or worst.got != 0)
-            return point._replace(error=ruling.error) if same else None
+            mild = ruling.error < least_error
+            return point._replace(error=ruling.error) if same and not mild else None
 
         length, position, stride = worst.layout
         layouts = (

@@ -6,6 +6,7 @@ import linecache
 import math
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -51,11 +52,12 @@ class Diagnose:
             if self._rule(point.got).kind != Kind.OK:
                 blames = replay.blame()
         except Opaque as reason:
-            diagnosis.untraced = str(reason)
+            place = reason.node and reason.node.source and f" at {_place(reason.node)}"
+            diagnosis.untraced = f"{reason}{place or ''}"
         if replay:
             diagnosis.operations = self._operations(replay, {each.node for each in blames})
         diagnosis.causes = [
-            Cause(cause, node.operation, _place(node), _code(node), node.step, reason)
+            Cause(cause, node.name, _place(node), _code(node), node.step, reason)
             for node, cause, reason in blames
         ]
         return diagnosis
@@ -87,13 +89,20 @@ class Diagnose:
             x, z = x[0, ...], z[0, ...]
         x, z = x.astype(bench.dtype), caller.labels_as_given(z.astype(bench.dtype))
         trace, tracer = Trace(), import_module(f"lossprobe.explaining.{caller.adapter.name}")
+
+        def traced() -> Any:
+            try:
+                natives = map(caller.adapter.to_native, (x, np.asarray(z)))
+                return tracer.run(trace, caller.loss, *natives)
+            except Opaque as reason:  # or the guard would take it for the candidate's exception
+                return reason
+
         try:
-            natives = map(caller.adapter.to_native, (x, np.asarray(z)))
-            outputs = caller.guarded(
-                lambda: tracer.run(trace, caller.loss, *natives), PATIENCE_SECONDS
-            )
+            outputs = caller.guarded(traced, PATIENCE_SECONDS)
         except Raised as error:
             raise Opaque(f"it does not run under tracing ({error})") from None
+        if isinstance(outputs, Opaque):
+            raise outputs
         output: Node = outputs.flat[(group and group.element) or 0]
         sign = -1 if self.subject.candidate.hints.log_likelihood else 1
         ruling = self._rule(point.got)
@@ -132,21 +141,21 @@ class Diagnose:
     def _operations(self, replay: Replay, blamed: set[Node]) -> list[Operation]:
         """For each step, the element that is blamed, or else the one with the largest error."""
         steps: dict[int, Operation] = {}
-        blamed_steps = {each.step for each in blamed}
-        for node in replay.live:
+        blamed_steps = {each.step for each in blamed if not each.modelled}
+        for node in replay.seen:
             if node.step in blamed_steps and node not in blamed:
                 continue
             exact, name = replay.exact[node], node.format.name
             finite = math.isfinite(node.computed) and context().isfinite(exact)
             arguments = [
                 numbers.shortest(each.computed, each.format.name if each.step > 0 else name)
-                for each in node.arguments
+                for each in node.operands()
             ]
             listed = arguments[:1] if node.operation == "where" else arguments
             listed = listed if len(listed) <= 3 else [*listed[:2], "..."]
             operation = Operation(
                 node.step,
-                f"{node.operation}({', '.join(listed)})",
+                f"{node.name}({', '.join(listed)})",
                 _place(node),
                 numbers.shortest(node.computed, name),
                 numbers.exact_text(decimal(context().mpf(exact)), 9),
