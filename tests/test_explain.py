@@ -90,6 +90,9 @@ def test_each_reported_fault(name, cause, code):
         ("assigned", "20,0", "clamp", "p[p > 1 - 1e-7]", "assignment"),
         ("putmask", "38,0", "clamp", "np.putmask", "assignment"),
         ("lse_reduce", "20 0,1 0", "cancellation", "np.logaddexp.reduce", "subtract"),
+        ("imported", "89,0", "overflow", "np.exp(x)", "exp"),
+        ("guarded_log", "20,0", "clamp", "where=p < 1", "where"),
+        ("max_initial", "-104 -104,0 1", "underflow", "np.exp(logits - m)", "log"),
         ("signs", "3,0.999", "cancellation", "np.heaviside", "subtract"),
     ],
 )
@@ -101,6 +104,10 @@ def test_an_operation_with_no_model_is_named_and_not_blamed():
     diagnosis = diagnose("numpy_idioms.py:interpolated", "50,0")
     assert diagnosis.causes == []
     assert re.search(r"its interp at .*numpy_idioms.py:\d+$", diagnosis.untraced)
+
+
+def test_a_zero_for_a_large_loss_is_not_called_a_lost_tail():
+    assert diagnose("numpy_idioms.py:guarded_log", "20,0").symptom == "exactly 0 beyond x = 16.6"
 
 
 def test_the_guilty_step_of_a_long_loop_is_found():

@@ -1,6 +1,7 @@
 """Faulty losses whose values pass through stacks, products, lists and masked writes."""
 
 import numpy as np
+from numpy import asarray
 
 
 def stacked(logits, labels):
@@ -87,3 +88,20 @@ def running_total(logits, labels):
     for x, z in zip(logits, labels, strict=True):
         total += np.logaddexp(0, -x if z else x)
     return total
+
+
+def imported(logits, labels):
+    x = asarray(logits)
+    return np.log(1 + np.exp(x)) - x * labels
+
+
+def guarded_log(logits, labels):
+    p = 1 / (1 + np.exp(-logits))
+    a = np.log(p, out=np.zeros_like(p), where=p > 0)
+    b = np.log(1 - p, out=np.zeros_like(p), where=p < 1)
+    return -(labels * a + (1 - labels) * b)
+
+
+def max_initial(logits, y):
+    m = logits.max(1, keepdims=True, initial=0)
+    return np.log(np.exp(logits - m).sum(1)) - (logits - m)[np.arange(len(y)), y]

@@ -1,7 +1,9 @@
 """Traces NumPy code with an array subclass."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 from unittest import mock
 
@@ -12,6 +14,7 @@ from lossprobe.explaining.contractions import contracted
 from lossprobe.explaining.moves import moved
 from lossprobe.explaining.trace import Nodes, Opaque, Trace, is_float, same
 from lossprobe.scoring.floats import Array
+from lossprobe.sources import source_among
 
 _REDUCTIONS = {"add": "sum", "multiply": "product"}
 _FOLDS = ("maximum", "minimum", "logaddexp")  # whose meanings take any number of arguments
@@ -27,11 +30,7 @@ def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
     loss(x.copy(), z.copy())  # so that what it imports or caches on first use is not ours
     _Traced.record = trace
     arrays = [_wrap(each, trace.leaves(each, "input")) for each in (x, z)]
-    wrappers = {_converting: _CONVERTERS, _stacking: _TAKE_LISTS, _creating: _CREATORS}
-    patches: dict[str, Any] = {
-        name: wrap(getattr(np, name)) for wrap, names in wrappers.items() for name in names
-    }
-    with mock.patch.multiple(np, **patches):
+    with _patched():
         output = loss(*arrays)
     if isinstance(output, _Traced):
         return _nodes_of(output)
@@ -81,8 +80,8 @@ class _Traced(np.ndarray):
 
     def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", (None,))
+        mask: Any = _plain(options.pop("where", True)) if method == "__call__" else True
         result = np.asarray(getattr(ufunc, method)(*_plain(inputs), **_plain(options)))
-        mask = _plain(options.get("where", True)) if method == "__call__" else True
         if not is_float(result):
             if out is not None:
                 np.copyto(_plain(out), result, where=mask)
@@ -90,8 +89,10 @@ class _Traced(np.ndarray):
         nodes = _ufunc_nodes(ufunc, method, inputs, options, result)
         if out is None:
             return _wrap(result, nodes)
-        nodes = np.where(mask, nodes, _nodes_of(out))
-        np.copyto(_plain(out), result, where=mask)
+        before, values = _nodes_of(out), _plain(out)
+        np.copyto(values, result, where=mask)
+        if mask is not True:
+            nodes = self.record.selection(mask, nodes, before, values)
         return _wrap(out, nodes)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
@@ -135,10 +136,11 @@ def _ufunc_nodes(ufunc: Any, method: str, inputs: Any, options: Any, result: Arr
     arguments = [_nodes_of(each, result.dtype) for each in inputs]
     if method == "__call__":
         return trace.elementwise(name, arguments, result)
-    whole = options.get("where", True) is True and "initial" not in options
+    whole = options.get("where", True) is True
     if method == "reduce" and whole and name in (*_REDUCTIONS, *_FOLDS):
         axes = options.get("axis", 0)
-        return trace.reduction(_REDUCTIONS.get(name, name), arguments[0], axes, result)
+        start = _nodes_of(options.get("initial", []), result.dtype).ravel()
+        return trace.reduction(_REDUCTIONS.get(name, name), arguments[0], axes, result, start)
     if (
         method == "accumulate"
         and name == "add"
@@ -178,6 +180,21 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 _REWRITTEN: dict[str, Callable[..., Any]] = {"clip": _clip, "select": _select}
+
+
+@contextlib.contextmanager
+def _patched() -> Iterator[None]:
+    """In NumPy, and in the candidate's own modules if they imported these functions by name."""
+    wrappers = {_converting: _CONVERTERS, _stacking: _TAKE_LISTS, _creating: _CREATORS}
+    usual = {name: (wrap, getattr(np, name)) for wrap, names in wrappers.items() for name in names}
+    with contextlib.ExitStack() as patches:
+        for module in list(sys.modules.values()):
+            names = getattr(module, "__dict__", {})
+            if module is np or source_among([(str(names.get("__file__") or "<>"), 0)]):
+                for name, (wrap, original) in usual.items():
+                    if names.get(name) is original:
+                        patches.enter_context(mock.patch.object(module, name, wrap(names[name])))
+        yield
 
 
 def _converting(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,9 +8,12 @@ from lossprobe.scoring.tally import Point
 from lossprobe.scoring.target import Target
 
 _FURTHER = (1.25, 2, 4, 16)
+_TAIL = 0.01  # a larger truth is no tail: the value is capped, or the gradient dead
 
 
-def plateau(target: Target, point: Point, output_at: Callable[[float], float | None]) -> str | None:
+def plateau(
+    target: Target, point: Point, truth: float, output_at: Callable[[float], float | None]
+) -> str | None:
     """Describes the range beyond the witness, if the output is the same all through it."""
     format, of_probabilities = target.format, target.function.of_probabilities
     centre = 0.5 if of_probabilities else 0.0
@@ -40,7 +43,7 @@ def plateau(target: Target, point: Point, output_at: Callable[[float], float | N
     if not math.isfinite(point.got):
         return f"{point.got} {place}"
     if point.got == 0:
-        return f"exactly 0 {place}: the tail is lost"
+        return f"exactly 0 {place}" + ": the tail is lost" * (abs(truth) < _TAIL)
     if (
         target.quantity == "value"
         and target.function.labelled

@@ -105,7 +105,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
     def _record(self, function: Any, args: Any, kwargs: Any, result: Any) -> Nodes:
         trace, values = self._trace, _values(result)
         name = function.overloadpacket.__name__.removesuffix("_")
-        place = {
+        place: dict[str, Any] = {
             "source": _forward_source(),
             "backward": torch._C._current_autograd_node() is not None,
         }

@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -118,13 +118,21 @@ class Trace:
         return self._add(name, list(zip(*columns, strict=True)), result, **place)
 
     def reduction(
-        self, name: str, argument: Nodes, axes: Any, result: Array, **place: Any
+        self,
+        name: str,
+        argument: Nodes,
+        axes: Any,
+        result: Array,
+        start: Iterable[Node] = (),
+        **place: Any,
     ) -> Nodes:
         axes = (
             list(range(argument.ndim)) if axes is None else np.atleast_1d(axes).astype(int).tolist()
         )
         last = np.moveaxis(argument, axes, range(-len(axes), 0)) if argument.ndim else argument
-        return self._add(name, list(map(tuple, last.reshape(result.size, -1))), result, **place)
+        return self._add(
+            name, [(*start, *each) for each in last.reshape(result.size, -1)], result, **place
+        )
 
     def selection(
         self, condition: Array, then: Nodes, otherwise: Nodes, result: Array, **place: Any

@@ -45,11 +45,12 @@ class Diagnose:
                 return bench.replay(moved) if bench.allows(moved) else None
             return None
 
-        diagnosis = Diagnosis(symptom=plateau(bench.target, point, output_at))
+        ruling = self._rule(point.got)
+        diagnosis = Diagnosis(symptom=plateau(bench.target, point, float(ruling.exact), output_at))
         replay, blames = None, []
         try:
             replay = self._replay(bench)
-            if self._rule(point.got).kind != Kind.OK:
+            if ruling.kind != Kind.OK:
                 blames = replay.blame()
         except Opaque as reason:
             place = reason.node and reason.node.source and f" at {_place(reason.node)}"
