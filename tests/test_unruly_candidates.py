@@ -68,6 +68,15 @@ def test_a_sweep_with_a_crash_is_not_called_exhaustive():
     assert floats(finding(result, "crash").range)[0] == 50.03125
 
 
+@pytest.mark.skipif(platform.system() != "Linux", reason="only Linux limits mapped memory")
+def test_rows_too_wide_for_memory_are_skipped_and_other_failures_on_them_are_not():
+    options = {"points": 400_000, "label_type": "index"}
+    result = run("one_hot_from_an_identity", **options)
+    assert result.verdict == "accurate"
+    assert "rows of 50,000 classes: one takes it over 2 GB" in result.skipped
+    assert "exception" in kinds(run("counts_classes_in_16_bits", **options))
+
+
 def test_other_candidates_are_measured_after_one_that_never_works():
     names = [loss(f"unruly.py:{each}") for each in ("always_raises", "always_crashes", "missing")]
     report = lossprobe.compare(*names, "stable", dtype="float32", points=5000)

@@ -120,3 +120,20 @@ def works_only_near_one(logits, labels):
     if ((np.abs(logits) > 1) | (np.abs(logits) < 0.1)).any():
         raise ValueError("out of range")
     return good(logits, labels)
+
+
+def _softmax_ce(logits, one_hot):
+    top = logits.argmax(1)[:, None]
+    shifted = logits.astype(np.float64) - np.take_along_axis(logits, top, 1)
+    others = np.exp(shifted)
+    np.put_along_axis(others, top, 0, 1)
+    return np.log1p(others.sum(1)) - np.where(one_hot > 0, shifted, 0).sum(1)
+
+
+def one_hot_from_an_identity(logits, labels):
+    return _softmax_ce(logits, np.eye(logits.shape[1])[labels]).astype(logits.dtype)
+
+
+def counts_classes_in_16_bits(logits, labels):
+    classes = np.arange(np.int16(logits.shape[1]))
+    return _softmax_ce(logits, labels[:, None] == classes).astype(logits.dtype)

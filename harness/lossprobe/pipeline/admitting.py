@@ -1,6 +1,7 @@
 """From a job to its subjects: how to call the candidate, in which dtypes, for which quantities."""
 
 import dataclasses
+import math
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from lossprobe.parsing import suggestion
 from lossprobe.pipeline.job import Job
 from lossprobe.scoring.floats import snap
 from lossprobe.scoring.target import Target
+from lossprobe.tasks import capacity
 from lossprobe.tasks.admission import (
     DescribeReference,
     Inspect,
@@ -26,6 +28,7 @@ from lossprobe.tasks.admission import (
     VmapAgrees,
     WarmUp,
 )
+from lossprobe.tasks.rows import CLASS_COUNTS
 from lossprobe.tasks.subject import Subject
 from lossprobe.workers.pool import Pool
 from lossprobe.workers.process import DEVICE_LOST, Death
@@ -88,7 +91,27 @@ def admit(
                 domain,
                 not settings.logits and not _nan_stays_local(target),
             )
-            yield _examine(pool, subject, probed, optional)
+            examined = _examine(pool, subject, probed, optional)
+            if isinstance(examined, Admitted) and _may_get_widest_rows(subject, settings):
+                examined = _within_its_memory(pool, examined)
+            yield examined
+
+
+def _may_get_widest_rows(subject: Subject, settings: Settings) -> bool:
+    searched = not (settings.at or settings.inputs)
+    enough = (settings.points or math.inf) >= CLASS_COUNTS[-1]
+    return subject.target.function.rows and searched and enough and settings.hints.device == "cpu"
+
+
+def _within_its_memory(pool: Pool, admitted: Admitted) -> Admitted:
+    if pool.run(capacity.LacksRoom(admitted.subject)) is not True:
+        return admitted
+    reason = f"rows of {CLASS_COUNTS[-1]:,} classes: one takes it over {capacity.GIGABYTES} GB"
+    return dataclasses.replace(
+        admitted,
+        subject=dataclasses.replace(admitted.subject, takes_widest_rows=False),
+        skipped=(*admitted.skipped, reason),
+    )
 
 
 def _nan_stays_local(target: Target) -> bool:

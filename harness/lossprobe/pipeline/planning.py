@@ -213,7 +213,8 @@ def _rows(
     placed = tuple(None if soft else 1.0 for soft in kinds)
     share = min(budget, settings.points or budget) // len(kinds)
     # Half goes to two and three classes, where faults are plainest.
-    portions = [(count, share // (4 if count <= 3 else 8)) for count in CLASS_COUNTS]
+    counts = CLASS_COUNTS if subject.takes_widest_rows else CLASS_COUNTS[:-1]
+    portions = [(count, share // (4 if count <= 3 else 8)) for count in counts]
     widest = CLASS_COUNTS[-1] if not settings.points else 0  # one row of it at the least
     portions = [(count, points) for count, points in portions if points >= count or count <= widest]
     if not portions:

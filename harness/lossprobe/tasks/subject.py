@@ -25,6 +25,7 @@ class Subject:
     """Both ends are floats of the tested format."""
     tests_nan: bool = True
     takes_soft: bool = True
+    takes_widest_rows: bool = True
     quarantine: tuple[Interval, ...] = ()
     """Inputs that end the worker. (nan, nan) stands for NaN."""
 
