@@ -3,6 +3,7 @@
 import math
 import re
 import textwrap
+from fractions import Fraction
 
 from lossprobe_reports import numbers, wording
 from lossprobe_reports.model import NOT_ALONE, Finding, Result, Run, Witness
@@ -88,10 +89,15 @@ def _assertions(result: Result, number: int, finding: Finding) -> list[str]:
         return [f"assert got == {'-' * (exact < 0)}math.inf"]
     low, high = map(float.fromhex, result.value_range)
     truth = f"Fraction({witness.exact!r})" if exact else "0"
+    got, ulp = float.fromhex(witness.got), float.fromhex(witness.ulp_size)
+    flushed = finding.is_note and got == 0 and exact != 0
+    if finding.is_note and not flushed and math.isfinite(got) and low <= got <= high:
+        miss = abs(Fraction(got) - Fraction(witness.exact if exact else 0))
+        if miss <= Fraction(result.budget) * Fraction(ulp):
+            return ["raise unittest.SkipTest('this note is within the budget')"]
     return [
         f"assert math.isfinite(got) and float({str(low)!r}) <= got <= float({str(high)!r})",
-        *["assert got != 0"]
-        * (finding.kind == "flush-to-zero" and float.fromhex(witness.got) == 0),
+        *["assert got != 0"] * flushed,
         f"ulp = Fraction(float.fromhex({witness.ulp_size!r}))",
         f"assert abs(Fraction(got) - {truth}) <= Fraction({result.budget!r}) * ulp",
     ]

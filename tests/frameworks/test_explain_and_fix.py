@@ -109,6 +109,17 @@ def test_a_fused_kernel_gets_a_symptom():
     assert diagnosis.symptom.startswith("exactly 0 beyond x = -14.6")
 
 
+@pytest.mark.parametrize(
+    ("quantity", "at", "outcome"),
+    [("value", "0.5,9e-41", "skipped"), ("grad", "-inf,9e-41", "failed")],
+)
+def test_no_regression_test_of_a_note_passes_before_a_fix(quantity, at, outcome, tmp_path):
+    spec = loss("jax_idioms.py:clipped")
+    report = lossprobe.compare(spec, dtype="bfloat16", quantity=quantity, at=at)
+    report.write(tmp_path / "test_note.py")
+    assert f"\n1 {outcome}" in run_without_lossprobe(tmp_path / "test_note.py", None)
+
+
 def test_regression_tests_for_each_framework(tmp_path):
     report = lossprobe.compare(
         "torch", "tensorflow", "optax", "mlx", dtype="bfloat16,float64", points=4000
