@@ -93,6 +93,7 @@ def test_each_reported_fault(name, cause, code):
         ("imported", "89,0", "overflow", "np.exp(x)", "exp"),
         ("guarded_log", "20,0", "clamp", "where=p < 1", "where"),
         ("max_initial", "-104 -104,0 1", "underflow", "np.exp(logits - m)", "log"),
+        ("floored_by_a_list", "5,1", "clamp", "np.max(", "maximum"),
         ("signs", "3,0.999", "cancellation", "np.heaviside", "subtract"),
     ],
 )

@@ -105,3 +105,8 @@ def guarded_log(logits, labels):
 def max_initial(logits, y):
     m = logits.max(1, keepdims=True, initial=0)
     return np.log(np.exp(logits - m).sum(1)) - (logits - m)[np.arange(len(y)), y]
+
+
+def floored_by_a_list(logits, labels):
+    loss = np.logaddexp(0, np.where(labels == 1, -logits, logits))
+    return np.max([loss, np.full_like(loss, 0.875)], axis=0)

@@ -102,11 +102,13 @@ class _Traced(np.ndarray):
         if name in (*_CONTRACTIONS, "mean") or (name == "where" and len(inputs) == 3):
             result = np.asarray(function(*_plain(inputs), **_plain(options)))
             return _wrap(result, _function_nodes(function, inputs, options, result))
-        operands = [_nodes_of(each) for each in _traced_among(inputs)]
+        operands, recorded = [*map(_nodes_of, _traced_among(inputs))], len(trace.nodes)
         returned = super().__array_function__(function, types, inputs, options)
         result = inputs[0] if function in _WRITERS else returned
         if not isinstance(result, np.ndarray | np.generic) or not is_float(np.asarray(result)):
             return returned
+        if isinstance(returned, _Traced) and len(trace.nodes) > recorded:
+            return returned  # it is written in Python, and its steps were followed
         values = np.asarray(_plain(result))
         if name == "empty_like":
             return _wrap(values, trace.leaves(values))
@@ -117,12 +119,10 @@ class _Traced(np.ndarray):
             again = function(*arguments, **_plain(options))
             return arguments[0] if function in _WRITERS else again
 
-        nodes, writes = moved(rerun, operands, values), function in _WRITERS
+        nodes = moved(rerun, operands, values)
         if nodes is None:
-            if isinstance(result, _Traced) and not writes:  # in Python, so its steps were followed
-                return result
             nodes = trace.unknown(name, values)
-        if not writes:
+        if function not in _WRITERS:
             return _wrap(values, nodes)
         if isinstance(result, _Traced):
             result.nodes = trace.overwritten(operands[0], nodes, values)
