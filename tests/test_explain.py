@@ -94,6 +94,7 @@ def test_each_reported_fault(name, cause, code):
         ("guarded_log", "20,0", "clamp", "where=p < 1", "where"),
         ("max_initial", "-104 -104,0 1", "underflow", "np.exp(logits - m)", "log"),
         ("floored_by_a_list", "5,1", "clamp", "np.max(", "maximum"),
+        ("through_a_view", "89,0", "overflow", "out=pair", "exp"),
         ("signs", "3,0.999", "cancellation", "np.heaviside", "subtract"),
     ],
 )
@@ -105,6 +106,16 @@ def test_an_operation_with_no_model_is_named_and_not_blamed():
     diagnosis = diagnose("numpy_idioms.py:interpolated", "50,0")
     assert diagnosis.causes == []
     assert re.search(r"its interp at .*numpy_idioms.py:\d+$", diagnosis.untraced)
+
+
+def test_a_nan_with_no_infinity_in_it_is_not_called_zero_times_infinity():
+    causes = diagnose("numpy_idioms.py:root_of_a_difference", "20,0").causes
+    assert causes[-1].cause == "domain error"
+
+
+def test_values_filled_in_unseen_are_not_taken_for_another_formula():
+    untraced = diagnose("numpy_idioms.py:filled_unseen", "40,1").untraced
+    assert untraced == "its result does not come from traced operations on its inputs"
 
 
 def test_a_zero_for_a_large_loss_is_not_called_a_lost_tail():

@@ -103,6 +103,13 @@ def test_a_discarded_overflow_is_blamed_only_for_the_gradient_that_it_poisons(na
     assert explanation.after.verdict == "accurate"
 
 
+def test_a_nan_that_only_the_kernel_makes_gets_no_cause():
+    options = {"function": "bce-probs", "dtype": "float16", "quantity": "grad", "at": "0,0"}
+    diagnosis = lossprobe.explain("torch", **options).diagnosis
+    assert diagnosis.causes == []
+    assert "inside its fused binary_cross_entropy_backward" in diagnosis.untraced
+
+
 def test_a_fused_kernel_gets_a_symptom():
     diagnosis = lossprobe.explain("torch", dtype="float32", quantity="value", at="-20,0").diagnosis
     assert diagnosis.causes == []

@@ -177,3 +177,16 @@ def test_second_derivatives_through_autodiff():
             )
         )
         assert (result.verdict, result.max_ulp > 0) == ("accurate", True)
+
+
+@pytest.mark.parametrize(
+    ("spec", "function", "library"),
+    [
+        ("mlx", "bce-probs", "mlx"),
+        (loss("frameworks.py:mlx_behind_its_labels"), None, "mlx"),
+        (loss("frameworks.py:numpy_beside_mlx"), None, "numpy"),
+    ],
+)
+def test_mlx_code_is_told_from_numpy_code(spec, function, library):
+    report = lossprobe.compare(spec, function=function, dtype="float32", at="0.5,1")
+    assert f"on {library} " in report.results[0].called

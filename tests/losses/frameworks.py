@@ -86,3 +86,16 @@ def torch_custom_backward():
             return upstream * (1 - torch.sigmoid(-ctx.saved_tensors[0]))
 
     return Softplus
+
+
+def mlx_behind_its_labels(logits, labels):
+    from mlx import nn
+
+    return labels * nn.softplus(-logits) + (1 - labels) * nn.softplus(logits)
+
+
+def numpy_beside_mlx(logits, labels):
+    import mlx.core  # noqa: F401
+    import numpy as np
+
+    return labels * np.logaddexp(0, -logits) + (1 - labels) * np.logaddexp(0, logits)

@@ -110,3 +110,23 @@ def max_initial(logits, y):
 def floored_by_a_list(logits, labels):
     loss = np.logaddexp(0, np.where(labels == 1, -logits, logits))
     return np.max([loss, np.full_like(loss, 0.875)], axis=0)
+
+
+def root_of_a_difference(logits, labels):
+    margins = np.where(labels == 1, -logits, logits)
+    tail = np.sqrt(np.logaddexp(0, margins) - margins - np.exp(-2 * np.abs(margins)) / 8)
+    return tail**2 + margins + np.exp(-2 * np.abs(margins)) / 8
+
+
+def filled_unseen(logits, labels):
+    out = np.empty_like(logits)
+    for at, (x, z) in enumerate(zip(logits.tolist(), labels.tolist(), strict=True)):
+        out[at] = np.logaddexp(0, x) - x * z
+    return out
+
+
+def through_a_view(logits, labels):
+    pair = np.zeros((len(logits), 2), logits.dtype)
+    np.exp(logits, out=pair[:, 1])
+    pair[:, 0][:] = labels * logits
+    return np.log1p(pair[:, 1]) - pair[:, 0]

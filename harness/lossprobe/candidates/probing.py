@@ -87,8 +87,20 @@ class Probe:
         for format in dict.fromkeys((FLOAT32, FLOAT64, *self.formats)):
             best = self._best_attempt(format)
             if best is not None:
-                return self._conclude(best)
+                return self._conclude(self._on_mlx_arrays(format, best) or best)
         return self._without_an_answer()
+
+    def _on_mlx_arrays(self, format: Format, best: _Attempt) -> _Attempt | None:
+        """NumPy's operators take in MLX arrays, so MLX code can pass for NumPy code."""
+        caller, mlx = best.observation.caller, sys.modules.get("mlx.core")
+        if mlx is None or caller.adapter.name != "numpy" or self.candidate.hints.library:
+            return None
+        mlx.reset_peak_memory()
+        if self._attempt(format, caller.convention) is None or not mlx.get_peak_memory():
+            return None
+        own = self._attempt(format, dataclasses.replace(caller.convention, library="mlx"))
+        returns_mlx = own is not None and own.observation.caller.output_library == "mlx"
+        return own if own and returns_mlx and own.rank >= best.rank else None
 
     def _make(self, format: Format, convention: Convention, quantity: str | None = None) -> Caller:
         loaded = load(self.candidate, self.function)

@@ -44,19 +44,20 @@ class Replay:
         self, trace: Trace, output: Node, mp: Context, misses: Callable[[Real], float]
     ) -> None:
         self._trace, self._output, self._mp, self._misses = trace, output, mp, misses
-        self.live = self._ancestors(output)
+        needed = self._ancestors(_used)
+        self.live = [each for each in trace.nodes if each in needed]
         self.seen = [each for each in self.live if not each.modelled]
         for node in self.live:
             if node.operation == "unknown":
                 raise Opaque(f"there is no exact model of its {node.name}", node)
         self.exact = self._values({})
 
-    def _ancestors(self, output: Node) -> list[Node]:
-        needed = {output}
+    def _ancestors(self, parents: Callable[[Node], tuple[Node, ...]]) -> set[Node]:
+        needed = {self._output}
         for node in reversed(self._trace.nodes):
             if node in needed:
-                needed.update(_used(node))
-        return [each for each in self._trace.nodes if each in needed]
+                needed.update(parents(node))
+        return needed
 
     def _values(
         self, forced: Mapping[Node, Node | float], nodes: list[Node] | None = None
@@ -96,6 +97,8 @@ class Replay:
             if self._outcome({}) >= threshold
             else self._blame_rounding(threshold)
         )
+        if not first and not self._depends_on_inputs():
+            raise Opaque("its result does not come from traced operations on its inputs")
         if not first:
             raise Opaque(
                 "even in exact arithmetic the traced operations give another value, and no one of "
@@ -109,6 +112,10 @@ class Replay:
             if mishap.node in tainted:
                 later.setdefault(mishap.cause, mishap)
         return list(later.values())
+
+    def _depends_on_inputs(self) -> bool:
+        """Compiled code fills an array unseen, and the values then look like constants."""
+        return any(each.operation == "input" for each in self._ancestors(lambda it: it.arguments))
 
     def _mishaps(self) -> list[Blame]:
         """Undefined steps, but for those inside a kernel that was seen to recover from them."""
@@ -206,7 +213,11 @@ class Replay:
 
     def _undefined(self, node: Node) -> Blame | None:
         values = [each.computed for each in _used(node)]
-        if any(map(math.isnan, values)) or math.isfinite(node.computed):
+        if (
+            any(map(math.isnan, values))
+            or math.isfinite(node.computed)
+            or node.operation == "fused"
+        ):
             return None
         if node.operation in _LOGARITHMS and values[-1] <= _LOGARITHMS[node.operation]:
             return Blame(node, "log of zero", "it takes the logarithm of zero, or less")
@@ -217,7 +228,11 @@ class Replay:
                 return Blame(
                     node, "0/0" if values[1] == 0 else "inf/inf", "the quotient is undefined"
                 )
-            return Blame(node, "0*inf", "zero times an infinity is NaN")
+            if self._mp.isnan(self.local(node)) and all(map(math.isfinite, values)):
+                return Blame(node, "domain error", "it has no real value for this argument")
+            if any(map(math.isinf, values)):
+                return Blame(node, "0*inf", "zero times an infinity is NaN")
+            return None
         if node.operation in ("divide", "reciprocal", "power") and 0 in values:
             return Blame(node, "division by zero", "it divides by zero")
         return None
@@ -280,7 +295,8 @@ def _detour(node: Node) -> tuple[Blame, Node] | None:
     """A way in which the node departs from the plain formula, and the node that it should equal."""
     constants = [each for each in node.arguments if _is_constant(each)]
     others = [each for each in node.arguments if each not in constants]
-    if node.operation == "where" and not node.backward and node.arguments[1] in others:
+    chosen = node.modelled or not node.backward  # autodiff only repeats the forward choice
+    if node.operation == "where" and chosen and node.arguments[1] in others:
         cause = "clamp" if node.arguments[0] in constants else "branch"
         lost = node.arguments[1].computed
         reason = (

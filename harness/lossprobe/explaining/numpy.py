@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 from unittest import mock
@@ -12,7 +13,7 @@ import numpy as np
 from lossprobe.candidates.arrays.adapter import Loss
 from lossprobe.explaining.contractions import contracted
 from lossprobe.explaining.moves import moved
-from lossprobe.explaining.trace import Nodes, Opaque, Trace, is_float, same
+from lossprobe.explaining.trace import Node, Nodes, Opaque, Trace, is_float, same
 from lossprobe.scoring.floats import Array
 from lossprobe.sources import source_among
 
@@ -24,11 +25,12 @@ _WRITERS = (np.copyto, np.putmask, np.place, np.put, np.put_along_axis)
 _CONVERTERS = ("asarray", "asanyarray", "ascontiguousarray", "array")
 _TAKE_LISTS = ("sum", "mean", "average", "nansum", "prod", "max", "min", "amax", "amin")
 _CREATORS = ("zeros", "ones", "empty", "full")
+_MOST_REMEMBERED = 1000
 
 
 def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
     loss(x.copy(), z.copy())  # so that what it imports or caches on first use is not ours
-    _Traced.record = trace
+    _Traced.record, _Traced.written = trace, deque(maxlen=_MOST_REMEMBERED)
     arrays = [_wrap(each, trace.leaves(each, "input")) for each in (x, z)]
     with _patched():
         output = loss(*arrays)
@@ -46,6 +48,8 @@ def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
 
 class _Traced(np.ndarray):
     record: ClassVar[Trace]
+    written: ClassVar[deque[Node]]
+    """What was lately written in place. It may show up in another view of the same memory."""
     nodes: Any = None
 
     def __array_finalize__(self, parent: Any) -> None:
@@ -64,6 +68,7 @@ class _Traced(np.ndarray):
         _plain(self)[index] = _plain(value)
         nodes[index] = source if source.ndim else source.item()
         self.nodes = self.record.overwritten(before, nodes, _plain(self))
+        self.written.extend(np.ravel(self.nodes[index]))
 
     def astype(self, dtype: Any, *rest: Any, **options: Any) -> Any:
         result = _plain(self).astype(dtype, *rest, **options)
@@ -93,6 +98,7 @@ class _Traced(np.ndarray):
         np.copyto(values, result, where=mask)
         if mask is not True:
             nodes = self.record.selection(mask, nodes, before, values)
+        self.written.extend(nodes.flat)
         return _wrap(out, nodes)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
@@ -126,6 +132,7 @@ class _Traced(np.ndarray):
             return _wrap(values, nodes)
         if isinstance(result, _Traced):
             result.nodes = trace.overwritten(operands[0], nodes, values)
+            self.written.extend(each for each in result.nodes.flat if each.operation != "constant")
         return returned
 
 
@@ -222,7 +229,8 @@ def _stacking(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _creating(original: Callable[..., Any]) -> Callable[..., Any]:
     def create(*arguments: Any, **options: Any) -> Any:
-        return _wrap(original(*arguments, **options), None)
+        fresh = original(*arguments, **options)
+        return _wrap(fresh, _Traced.record.leaves(fresh)) if is_float(fresh) else fresh
 
     return create
 
@@ -232,7 +240,7 @@ def _stacked(value: Any) -> Any:
     return np.stack([*map(_stacked, value)]) if is_list else value
 
 
-def _wrap(values: Any, nodes: Nodes | None) -> Any:
+def _wrap(values: Any, nodes: Nodes) -> Any:
     array = values if isinstance(values, np.ndarray) else np.asarray(values)
     if not is_float(array):
         return values
@@ -272,4 +280,4 @@ def _nodes_of(value: Any, dtype: Any = float) -> Nodes:
     ):
         return nodes
     # It is a view, or was written through one.
-    return trace.matched(values, [nodes, np.array(trace.nodes[-1000:], object)])
+    return trace.matched(values, [nodes, np.array(_Traced.written, object)])
