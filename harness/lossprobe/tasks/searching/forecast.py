@@ -45,7 +45,7 @@ class Forecast:
         """The distinct places at which some call is at its worst, of one argument in `stride`."""
         places = np.concatenate([site.weak_places(stride) for site in self.sites])
         places = np.sort(places.clip(0, PLACES - 1))  # several times as quick as np.unique
-        return places[np.diff(places, prepend=-1) > 0]
+        return places.compress(np.diff(places, prepend=np.int32(-1)) > 0).astype(np.int64)
 
     def errors_at(self, places: Integers) -> Array:
         """The largest error that is likely at each place, with its sign."""
@@ -61,8 +61,11 @@ class Forecast:
             errors, drifts = zip(*site.possibilities(powers, earlier[: 2 * at]), strict=True)
             # Only a line's drift is known well enough to pass on.
             earlier[2 * at], earlier[2 * at + 1] = errors[0], 0 if site.reach else drifts[0]
+            if not site.reach:
+                bounds += slope * errors[0] + lean * drifts[0]
+                continue
             effects = slope * np.array(errors) + lean * np.array(drifts)
-            doubt = _DOUBT * self._noise / (site.variance + 0.01) if site.reach else 0
+            doubt = _DOUBT * self._noise / (site.variance + 0.01)
             costs = doubt * np.square(drifts)
             bounds[0] += np.fmax.reduce(effects - costs)
             bounds[1] += np.fmin.reduce(effects + costs)

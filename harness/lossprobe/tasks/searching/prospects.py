@@ -60,7 +60,8 @@ class Prospects:
 
     def _tabled(self, places: Integers, fewest: int) -> _Table:
         truths, heights = self._truths(places)
-        if (tall := heights >= _TALL * heights.max()).sum() >= fewest:
+        tall = np.flatnonzero(heights >= _TALL * heights.max())
+        if fewest <= len(tall) < len(places):
             places, truths, heights = places[tall], truths[tall], heights[tall]
         foretold = self._forecast.errors_at(places)
         return _Table(places, truths, heights, foretold, np.zeros(len(places), bool))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossprobe.scoring.floats import Array, Floats, Integers
+from lossprobe.scoring.floats import Array, Floats
 from lossprobe.tasks.searching.watching import Call
 from lossprobe.tasks.searching.weak_spots import LibraryFunction, weak_spots
 
@@ -51,7 +51,7 @@ class Site(NamedTuple):
     variance: float
     """Of that drift."""
 
-    def weak_places(self, stride: int) -> Integers:
+    def weak_places(self, stride: int) -> Array:
         """Those at which the argument may be one of the function's worst."""
         curve, blur = self.curve @ _KNOT_POWERS, 2 if self.reach else 1
         pace = np.ptp(curve) / PLACES
@@ -63,7 +63,8 @@ class Site(NamedTuple):
         spots = weak_spots(self.function, curve.min(), curve.max(), step * stride, count)
         rising = slice(None, None, 1 if curve[0] < curve[-1] else -1)
         firsts = np.interp(spots, curve[rising], _KNOTS[rising]) - width / 2 + 1
-        return np.add.outer(firsts.astype(np.int64), np.arange(width)).ravel()
+        # In 32 bits, which sort twice as fast.
+        return np.add.outer(np.arange(width, dtype=np.int32), firsts.astype(np.int32)).ravel()
 
     def possibilities(self, powers: Floats, earlier: Array) -> Iterator[tuple[Array, Array]]:
         """The function's error and the drift, for each argument within reach, nearest first."""

@@ -38,10 +38,15 @@ def weak_spots(
 ) -> Array:
     """At most `count` multiples of `step` within a range: the worst, in ascending order."""
     first, last = (int(end // (step * _PAGE)) for end in (low, high))
-    arguments, sizes = np.hstack([_page(function, step, at) for at in range(first, last + 1)])
-    sizes = np.append(sizes * ((low <= arguments) & (arguments <= high)), np.float32(0))
-    rest = max(len(arguments) - count, 0)
-    return np.asarray(arguments[sizes[:-1] > np.partition(sizes, rest)[rest]])
+    pages = [_page(function, step, at) for at in range(first, last + 1)]
+    pages[0] = pages[0][:, np.searchsorted(pages[0][0], low) :]
+    pages[-1] = pages[-1][:, : np.searchsorted(pages[-1][0], high, "right")]
+    arguments, sizes = np.concatenate(pages, axis=1)
+    rest = len(sizes) - count - 1
+    if rest < 0:
+        return np.asarray(arguments)
+    # `compress` is several times as quick as a mask in brackets.
+    return np.asarray(arguments.compress(sizes > np.partition(sizes, rest)[rest]))
 
 
 @functools.lru_cache(maxsize=4096)
