@@ -85,9 +85,9 @@ def _record(
     trace: Trace, equation: Any, arguments: list[Value], output: int, result: Array, place: Any
 ) -> Nodes:
     name, params = equation.primitive.name, equation.params
-    values, operands = [np.asarray(each) for each, _ in arguments], [each for _, each in arguments]
     if not is_float(result):
         return trace.leaves(result)
+    values, operands = [np.asarray(each) for each, _ in arguments], [each for _, each in arguments]
     if name == "select_n" and len(operands) == 3:
         return trace.selection(values[0], operands[2], operands[1], result, **place)
     if name.startswith("reduce_") and name in ALIASES:

@@ -39,7 +39,8 @@ def plateau(
     edge = float(from_ordinals(outer, format))
     place = f"beyond x = {edge:.3g}"
     if of_probabilities:
-        place = f"{'at' if edge == end else f'within {abs(edge - end):.1g} of'} p = {end:g}"
+        nearness = "at" if edge == end else f"within {abs(edge - end):.1g} of"
+        place = f"{nearness} p = {end:g}"
     if not math.isfinite(point.got):
         return f"{point.got} {place}"
     if point.got == 0:

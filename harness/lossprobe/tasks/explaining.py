@@ -49,7 +49,7 @@ class Diagnose:
         diagnosis = Diagnosis(symptom=plateau(bench.target, point, float(ruling.exact), output_at))
         replay, blames = None, []
         try:
-            replay = self._replay(bench)
+            replay = self._replay(bench, ruling)
             if ruling.kind != Kind.OK:
                 blames = replay.blame()
         except Opaque as reason:
@@ -74,7 +74,7 @@ class Diagnose:
             self.subject.convention.reduction,
         )
 
-    def _replay(self, bench: Bench) -> Replay:
+    def _replay(self, bench: Bench, ruling: Ruling) -> Replay:
         caller, point, group = bench.caller, self.point, self.point.group
         if caller.adapter.name not in _TRACED:
             raise Opaque(
@@ -106,7 +106,6 @@ class Diagnose:
             raise outputs
         output: Node = outputs.flat[(group and group.element) or 0]
         sign = -1 if self.subject.candidate.hints.log_likelihood else 1
-        ruling = self._rule(point.got)
         if (
             not same(sign * output.computed, point.got)
             and self._rule(sign * output.computed).kind != ruling.kind
