@@ -1,4 +1,5 @@
 import contextlib
+import math
 import random
 import resource
 import shutil
@@ -13,6 +14,8 @@ from helpers import TESTS, accuracy, cli, command, loss, wait_for
 from lossprobe.campaigns.serving import create_app
 from lossprobe.campaigns.state import State
 from lossprobe.campaigns.store import Reader, StoreError
+from lossprobe.campaigns.writing import Writer
+from lossprobe.scoring.kinds import Kind
 
 
 def progress(store):
@@ -128,9 +131,17 @@ def store(tmp_path):
 def test_a_store_of_schema_1_still_opens_whole(store):
     assert [each.verdict for each in Reader(store).run().results] == ["broken"]
     assert "nan" in {each.finding.kind for each in Reader(store).overview().sightings}
+    before = Reader(store).run(), [each.finding for each in Reader(store).overview().sightings]
+    Writer(store).close()
+    assert (
+        Reader(store).run(),
+        [each.finding for each in Reader(store).overview().sightings],
+    ) == before
     with contextlib.closing(sqlite3.connect(store / "campaign.sqlite")) as database:
         blob, points = database.execute("SELECT state, points FROM streams").fetchone()
-    assert sum(entry.points for _, entry in State.from_bytes(blob).searched.entries) == points
+    entries = State.from_bytes(blob).searched.entries
+    assert sum(entry.points for _, entry in entries) == points
+    assert all(math.isnan(entry.worst.got) for place, entry in entries if place.kind == Kind.NAN)
 
 
 def test_a_second_writer_is_refused_while_a_report_is_not(tmp_path):
@@ -143,13 +154,13 @@ def test_a_second_writer_is_refused_while_a_report_is_not(tmp_path):
 
 def newer(path):
     with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (newer, "has schema 2"),
+        (newer, "has schema 3"),
         (lambda path: path.write_bytes(b"not a database" * 100), "is damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:9000]), "is damaged"),
     ],

@@ -25,7 +25,7 @@ def test_compare_prints_three_tables_within_100_columns_and_writes_the_contract(
     assert verdicts == sorted(verdicts, key=["broken", "wrong", "lossy", "accurate"].index)
 
     run = strict_json(tmp_path / "new" / "out.json")
-    assert run["schema"] == 1
+    assert run["schema"] == 2
     assert all(each["output_dtype"] == each["dtype"] for each in run["results"])
     naive = next(
         each

@@ -47,7 +47,7 @@ def test_label_classes_stay_apart():
     tally = tally_of({2.0: Kind.NAN}, z=0.0)
     tally.absorb(tally_of({2.0: Kind.NAN}, z=0.5))
     tally.absorb(tally_of({1.0: Kind.OK, 3.0: Kind.OK}))
-    assert [each.label_class for each in regions_of(tally)] == [0, 2]
+    assert [each.place.label_class for each in regions_of(tally)] == [0, 2]
     assert (clear_range(tally, 1, FAILURES, FLOAT16), tally.mpmath_points) == ((1, 3), 3)
 
 
@@ -55,6 +55,12 @@ def test_a_safe_range_holds_no_failure_and_nothing_untested():
     assert clear_range(ladder(NAN=[(1, 1.5), (40, 56)]), 1, FAILURES, FLOAT16) == (1.75, 32)
     assert clear_range(ladder(UNTESTED=[(40, 56)]), 1, FAILURES, FLOAT16) == (1, 32)
     assert clear_range(ladder(NAN=[(0, math.inf)]), 1, FAILURES, FLOAT16) is None
+
+
+@dataclass(frozen=True)
+class Subject:
+    quarantine: tuple = ()
+    path: int = 0
 
 
 @dataclass(frozen=True)
@@ -75,8 +81,8 @@ def gathered(monkeypatch, avoidable):
     monkeypatch.setattr(
         gathering, "investigate", lambda *_: SimpleNamespace(quarantine=((2, 2),) * avoidable)
     )
-    run = gathering.Gathering(SimpleNamespace(map=outcomes), SimpleNamespace(quarantine=()))
-    run.run(lambda: (Task(None, x) for x in (1.0, 2.0, 3.0)))
+    run = gathering.Gathering(SimpleNamespace(map=outcomes))
+    run.run(lambda: (Task(Subject(), x) for x in (1.0, 2.0, 3.0)))
     return run.complete, sorted((each.lowest.x, each.points) for each in run.tally.entries.values())
 
 

@@ -119,13 +119,16 @@ def test_infinite_inputs_are_left_to_mpmath():
     [("bce-logits", "value"), ("bce-probs", "grad"), ("focal", "value"), ("sigmoid", "value")],
 )
 def test_the_oracle_names_each_damage_as_mpmath_does(name, quantity, format, flushes):
-    target, rng = target_of(name, quantity, format, flushes=flushes), np.random.default_rng(2)
+    guard = 1e-4 * (name == "bce-probs" and not flushes)
+    target = target_of(name, quantity, format, flushes=flushes, guard=guard)
+    rng = np.random.default_rng(2)
     x, z = sample(target, 400, seed=3)
     right = correctly_rounded(target, x, z)
     with np.errstate(all="ignore"):
         damages = [
             step(right, rng.integers(-14, 15, len(x)), format),
             right + rng.normal(0, 12 * 2.0**-format.precision, len(x)),
+            right + np.maximum(np.abs(right), 1) * 10 ** rng.uniform(-3.5, -0.5, len(x)),
             right * 1.3,
             -right,
             0 * x,

@@ -115,4 +115,4 @@ def test_a_stored_baseline_of_version_1_still_opens_whole(tmp_path):
     assert witnesses.read("8,1") in baseline.witnesses_of("naive")[0][2]
     original, baseline.path = baseline.path, tmp_path / "again.json"
     baseline.write()
-    assert baseline.path.read_text() == original.read_text()
+    assert baseline.path.read_text() == original.read_text().replace('baseline": 1', 'baseline": 2')

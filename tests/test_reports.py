@@ -3,12 +3,13 @@
 import copy
 import csv
 import io
+from json import loads
 from xml.etree import ElementTree
 
 import pytest
 
 import lossprobe
-from helpers import HOSTILE, TESTS, hostile_run
+from helpers import HOSTILE, TESTS, hostile_run, strict_json
 from lossprobe import files
 from lossprobe_reports import changes, json, numbers, terminal
 from lossprobe_reports.formats import FORMATS, render
@@ -23,16 +24,27 @@ def test_json_round_trips(run):
     assert json.parse(json.render(run)) == run
 
 
+def assert_holds_all_of(old, new):
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds_all_of(value, new[key])
+    elif isinstance(old, list):
+        for pair in zip(old, new, strict=True):
+            assert_holds_all_of(*pair)
+    else:
+        assert old == new
+
+
 def test_a_stored_result_of_schema_1_still_opens_whole():
     path = TESTS / "formats" / "result-1.json"
-    assert json.render(files.read_run(path)) == path.read_text()
+    assert_holds_all_of(strict_json(path) | {"schema": 2}, loads(json.render(files.read_run(path))))
     for extension in FORMATS:
         assert "naive" in render(files.read_run(path), extension)
 
 
 def test_a_newer_schema_is_refused():
-    with pytest.raises(ValueError, match="schema 2"):
-        json.parse('{"schema": 2, "results": {}}')
+    with pytest.raises(ValueError, match="schema 3"):
+        json.parse('{"schema": 3, "results": {}}')
 
 
 def test_the_terminal_gets_no_control_characters(run):

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 from lossprobe import files, options
 from lossprobe.candidates.catalog import BATCH_BUILT_INS, BUILT_INS, WEIGHTED_BUILT_INS
 from lossprobe.candidates.convention import Candidate
+from lossprobe.candidates.pickling import pickled
 from lossprobe.errors import LossprobeError
 from lossprobe.gating import gate
 from lossprobe.gating.accepting import accept
@@ -79,7 +80,12 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return not (self.failures or self.gate.lapses or self.run.errors)
+        return not (self.run.failed or self.run.unjudged)
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """A candidate could not run; or something was not judged, and nothing else fails."""
+        return any(not (each.undecided and self.run.failed) for each in self.run.unjudged)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """In the format that the extension names."""
@@ -101,15 +107,18 @@ def check(
     baseline: str | os.PathLike[str] | None = None,
     **given: Unpack[Options],
 ) -> Report:
-    """Measures the candidates for `Report.passed`. Raises `LossprobeError` if one cannot run."""
+    """Measures the candidates for `Report.passed`. Raises `LossprobeError` where the command
+    exits with 2.
+    """
     parsed = options.parse(given, prefix="")
     jobs = [job_for(each, parsed) for each in (candidate, *others)]
     return without_errors(measure(jobs, Baseline(Path(baseline)) if baseline else None))
 
 
 def without_errors(report: Report) -> Report:
-    if report.run.errors:
-        raise LossprobeError("\n".join(map(wording.omission_text, report.run.errors)))
+    """Raises if the report is neither a pass nor a failure."""
+    if report.is_inconclusive:
+        raise LossprobeError("\n".join(wording.unjudged_lines(report.run)))
     return report
 
 
@@ -135,7 +144,10 @@ def job_for(candidate: CandidateLike, parsed: Mapping[str, Any]) -> Job:
     settings = options.settings_from(parsed)
     if isinstance(candidate, str):
         return Job(Candidate(candidate, settings.hints), settings)
-    return Job(Candidate(_name_of(candidate), settings.hints, _pickle(candidate)), settings)
+    return Job(
+        Candidate(_name_of(candidate), settings.hints, pickled(candidate, _name_of(candidate))),
+        settings,
+    )
 
 
 def measure(
@@ -144,8 +156,7 @@ def measure(
     whole_project: bool = False,
     pool: Pool | None = None,
 ) -> Report:
-    if baseline:
-        jobs = [replace(job, witnesses=baseline.witnesses_of(job.candidate.name)) for job in jobs]
+    jobs = baseline.applied_to(jobs) if baseline else jobs
     with nullcontext(pool) if pool else open_pool(jobs) as workers:
         run, settings = run_jobs(workers, list(dict.fromkeys(jobs)))
     return judged(run, settings, jobs, baseline, whole_project)
@@ -160,26 +171,34 @@ def judged(
 ) -> Report:
     outcome = gate.apply(run, settings, baseline)
     if baseline:
-        outcome.lapses = gate.lapses(run, jobs, baseline, whole_project)
+        run.lapses = gate.lapses(run, jobs, baseline, whole_project)
     return Report(run, outcome)
 
 
 def update_baseline(jobs: Sequence[Job], baseline: Baseline, whole_project: bool) -> Report:
     """Accepts what the jobs find now. Other entries stay, unless this is the whole project."""
     files.check_writable(baseline.path)
-    report = without_errors(measure(jobs, baseline))
-    halved = (
-        replace(job, settings=replace(job.settings, max_ulp=max(job.settings.max_ulp / 2, 0.5)))
-        for job in jobs
-    )
-    margins = without_errors(measure(list(halved), baseline))
+    jobs = baseline.applied_to(jobs, pinning=False)
+
+    def measured(jobs: Sequence[Job]) -> Report:
+        report = measure(jobs)
+        if report.run.unjudged:
+            raise LossprobeError("\n".join(wording.unjudged_lines(report.run)))
+        return report
+
+    def with_margin(settings: options.Settings) -> options.Settings:
+        return replace(settings, max_ulp=max(settings.max_ulp / 2, 0.5), seed=settings.seed + 1)
+
+    report = measured(jobs)
+    margins = measured([replace(job, settings=with_margin(job.settings)) for job in jobs])
     stale = gate.unmeasured(report.run, jobs, baseline, whole_project)
     baseline.entries = {key: entry for key, entry in baseline.entries.items() if key not in stale}
     accept(baseline, report.results, margins.results, any(job.settings.strict for job in jobs))
     baseline.write()
     for result in report.results:
         result.failures = []
-    return Report(report.run, gate.Outcome(accepted=report.gate.accepted + len(report.failures)))
+    accepted = sum(each.sets_verdict for result in report.results for each in result.findings)
+    return Report(report.run, gate.Outcome(accepted=accepted))
 
 
 def _name_of(candidate: Callable[..., Any]) -> str:
@@ -190,28 +209,3 @@ def _name_of(candidate: Callable[..., Any]) -> str:
     if getattr(module, name, None) is candidate and path.endswith(".py"):
         return f"{os.path.relpath(path)}:{name}"
     return "loss" if name == "<lambda>" else name
-
-
-def _pickle(candidate: Callable[..., Any]) -> bytes:
-    import cloudpickle
-
-    if not callable(candidate):
-        raise LossprobeError(f"a candidate is a name or a callable, not {candidate!r}")
-    # By value, so that the worker sees the module as it is now, patched or not importable.
-    module = inspect.getmodule(candidate)
-    if module is not None and "site-packages" not in (
-        getattr(module, "__file__", None) or "site-packages"
-    ):
-        cloudpickle.register_pickle_by_value(module)
-        try:
-            return bytes(cloudpickle.dumps(candidate))
-        except Exception:  # it uses something that only an import can make, such as a C library
-            pass
-        finally:
-            cloudpickle.unregister_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(candidate))
-    except Exception as error:
-        raise LossprobeError(
-            f"{_name_of(candidate)} cannot be sent to a worker ({error}); name it as file.py:name"
-        ) from error

@@ -1,5 +1,7 @@
 """The ways in which a run ends without a verdict. The command exits with 2 on any of them."""
 
+import traceback
+
 
 class LossprobeError(Exception):
     """An option, file or candidate cannot be used; the message names the cause."""
@@ -10,4 +12,23 @@ class FatalError(LossprobeError):
 
 
 class InternalError(FatalError):
+    """Something went wrong inside lossprobe."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "InternalError":
+        """One line, with the place that a bug report needs."""
+        frames = [each for each, _ in traceback.walk_tb(error.__traceback__)]
+        last = [
+            each for each in frames if each.f_globals.get("__name__", "").startswith("lossprobe")
+        ][-1]
+        what = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+        place = f"{last.f_globals['__name__']}.{last.f_code.co_name}"
+        return cls(f"a fault in lossprobe, not in the candidate: {what} (in {place})")
+
+
+class SelfCheckError(InternalError):
     """lossprobe caught itself out, so none of the run's figures can be trusted."""
+
+
+class NotJudged(LossprobeError):
+    """The candidate runs, but there is no reference that it can fairly be held to."""

@@ -5,7 +5,7 @@ A row's name, with underscores, is also its module in `lossprobe_references` and
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -88,6 +88,11 @@ _TABLE = (
 )
 FUNCTIONS = {each.name: each for each in _TABLE}
 DEFAULT_FUNCTION = FUNCTIONS["bce-logits"]
+
+
+def taking(params: Iterable[str]) -> Function | None:
+    """The first function that has all these parameters."""
+    return next((each for each in _TABLE if set(params) <= dict(each.params({})).keys()), None)
 
 
 def reference(

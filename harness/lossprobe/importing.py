@@ -13,6 +13,7 @@ from typing import Any
 from lossprobe.errors import LossprobeError
 from lossprobe.extracting import definitions_for, notebook_cells, script_cells
 from lossprobe.shipping import located
+from lossprobe.siblings import keep_siblings_apart
 from lossprobe.sources import source_among
 
 
@@ -71,6 +72,7 @@ def _load_file(path: Path, name: str, extract: bool) -> ModuleType:
     # The file's own folder comes first, as it would if the file were run as a script.
     sys.path[:0] = [str(path.parent), str(root)] if package else [str(root)]
     sys.path.append(str(Path.cwd()))
+    hidden = keep_siblings_apart([root, path.parent][: 1 + bool(package)], path)
     is_notebook = path.suffix.lower() == ".ipynb"
     parts = [*package, path.stem] if path.stem != "__init__" else package
     importable = all(part.isidentifier() for part in parts) and not (extract or is_notebook)
@@ -81,7 +83,7 @@ def _load_file(path: Path, name: str, extract: bool) -> ModuleType:
             raise LossprobeError(f"the name of package {package[0]} is taken by {module.__file__}")
         return module
 
-    taken = not importable or path.stem in sys.modules
+    taken = not importable or path.stem in sys.modules or path.stem in hidden
     module = ModuleType(f"_lossprobe_{len(sys.modules)}" if taken else path.stem)
     module.__file__, module.__package__ = str(path), ".".join(package)
     sys.modules[module.__name__] = module

@@ -46,10 +46,13 @@ class Settings:
     scheduler: str | None = None
     timeout: float = 10.0
     max_ulp: float = 10.0
-    fail_on: str = "lossy"
+    fail_on: str | None = None
+    """By default `wrong`; `lossy` with a stated budget, a baseline or `strict`."""
     strict: bool = False
     illustrated: bool = True
     """Whether to take the timings and the heat map, which only reports show."""
+    baselined: bool = False
+    """Whether to measure the harm at the fixed inputs that a baseline compares."""
     stored: bool = False
     """Whether it is for a campaign, whose store counts sweep tasks of one size on any device."""
     hints: Hints = Hints()  # noqa: RUF009 (frozen)
@@ -113,7 +116,12 @@ MEASURING = (
     Option("workers", whole(1, 1024), "N", "processes; by default one for each core"),
     Option("scheduler", parsing.text, "ADDRESS", "run on this Dask cluster, not on local workers"),
     Option("timeout", parsing.number(0.01, 1e6), "SECONDS", "one call's limit; 10 by default"),
-    Option("max-ulp", parsing.number(0.5, 1e18), "N", "the error budget; 10 by default"),
+    Option(
+        "max-ulp",
+        parsing.number(0.5, 1e18),
+        "N",
+        "the error budget, which the gate then holds; 10 by default",
+    ),
 )
 CALLING = (
     Option("library", one_of(*LIBRARIES), "NAME", ", ".join(LIBRARIES)),
@@ -151,9 +159,9 @@ GATING = (
         "fail-on",
         one_of("lossy", "wrong", "broken"),
         "VERDICT",
-        "lossy (the default), wrong or broken",
+        "lossy, wrong or broken; wrong, unless there is a budget or a baseline",
     ),
-    Option("strict", parsing.switch, "", "fail on notes too"),
+    Option("strict", parsing.switch, "", "fail on lossy results, extreme inputs and notes too"),
 )
 OPTIONS = {each.name.replace("-", "_"): each for each in (*MEASURING, *CALLING, *GATING)}
 _HINTS = {each.name for each in dataclasses.fields(Hints)}
@@ -217,6 +225,8 @@ def settings_from(parsed: Mapping[str, Any]) -> Settings:
     for needy in ("layout", "batch"):
         if needy in parsed and "at" not in parsed:
             raise LossprobeError(f"--{needy} goes with --at")
+    if "max_ulp" in parsed or parsed.get("strict"):
+        parsed = {"fail_on": "lossy", **parsed}
     hints = Hints(**{name: value for name, value in parsed.items() if name in _HINTS})
     return Settings(
         hints=hints, **{name: value for name, value in parsed.items() if name not in _HINTS}

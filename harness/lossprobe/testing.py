@@ -20,9 +20,10 @@ from lossprobe.pipeline.job import Job
 from lossprobe.pipeline.running import open_pool
 from lossprobe.scoring.floats import snap
 from lossprobe.scoring.judging import judge
-from lossprobe.scoring.kinds import NO_ANSWER, Kind
+from lossprobe.scoring.kinds import NO_ANSWER, NO_LIMIT, Kind
 from lossprobe.scoring.tally import Group
 from lossprobe.scoring.target import Target
+from lossprobe.tasks.admission import HasNoUserCode
 from lossprobe.tasks.bench import BLOCK, Bench
 from lossprobe.tasks.timing import timing_inputs
 from lossprobe.workers.pool import Pool
@@ -51,8 +52,7 @@ def _shared_pool(job: Job) -> Pool:
         _close_pools()
         _pools[key] = open_pool([job])
     pool = _pools[key]
-    if job.candidate.pickled is None and ":" in job.candidate.name:
-        pool.renew()  # a test may have rewritten the file
+    pool.renew(unless=HasNoUserCode())  # a test may have rewritten what they imported
     return pool
 
 
@@ -70,12 +70,13 @@ def assert_stable(
         report = api.without_errors(api.measure([job], accepted, pool=_shared_pool(job)))
     if report.passed:
         return report
-    lines, shown = [*report.gate.lapses], set[object]()
+    lines, shown = [*report.run.lapses], set[object]()
     for result, finding in sorted(report.failures, key=lambda pair: pair[0].dtype != "float32"):
         if (result.dtype, result.quantity) not in shown:
             shown.add((result.dtype, result.quantity))
             lines += [
                 f"{wording.title(result)}: {result.verdict}",
+                *result.failures[: bool(accepted)],
                 *terminal.finding_lines(finding, result),
             ]
     raise AssertionError("\n".join(lines))
@@ -142,8 +143,9 @@ def ulp_error(
     It is infinite for a NaN or an infinity that should not be there, so `<= budget` fails.
     """
     ruling = _ruling(got, x, z, dtype, function, quantity, params)
-    unusable = (*NO_ANSWER, Kind.SWALLOWED_NAN, Kind.INFINITE_INPUT)
-    return float("inf") if ruling.kind in unusable else float(ruling.error)
+    unusable = ruling.kind in (*NO_ANSWER, *NO_LIMIT, Kind.SWALLOWED_NAN)
+    missed_limit = ruling.kind != Kind.OK and np.ndim(x) == 0 and np.isinf(x)
+    return float("inf") if unusable or missed_limit else float(ruling.error)
 
 
 def benchmark(

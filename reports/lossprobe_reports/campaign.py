@@ -18,7 +18,10 @@ class Coverage:
 class Sighting:
     number: int
     status: str
-    """present; or, after the code has changed, to retest, still present or fixed."""
+    """present; or, after the code has changed, to retest, still present or fixed.
+
+    One of schema 1 is superseded until today's rules find it again.
+    """
     first_seen: float
     finding: Finding
     result: Result

@@ -4,11 +4,11 @@ import csv
 import io
 
 from lossprobe_reports import numbers, wording
-from lossprobe_reports.model import Finding, Result, Run
+from lossprobe_reports.model import Finding, Omission, Result, Run
 
 _COLUMNS = (
     "candidate function quantity dtype verdict coverage points max_ulp ns_per_element "
-    "kind label_class count lowest highest witness got exact cause replay"
+    "kind label_class count lowest highest witness got exact cause replay reach onset gate"
 )
 
 
@@ -33,6 +33,8 @@ def _finding(result: Result, finding: Finding) -> list[object]:
             )
         ),
         _text(finding.replay),
+        finding.reach,
+        numbers.from_hex(finding.onset, result.dtype) if finding.onset else "",
     ]
 
 
@@ -43,10 +45,15 @@ def render(run: Run) -> str:
     for each in run.results:
         names = map(_text, (each.candidate, wording.function_text(each), each.quantity, each.dtype))
         lead = [*names, each.verdict, each.coverage, each.points, each.max_ulp, each.ns_per_element]
-        writer.writerows(
-            [*lead, *row] for row in [_finding(each, one) for one in each.findings] or [[""] * 10]
-        )
-    for verdict, omissions in (("skipped", run.skipped), ("error", run.errors)):
+        gate = "failed" if each.failures else "undecided" if each.untested else "passed"
+        rows = [_finding(each, one) for one in each.findings] or [[""] * 12]
+        writer.writerows([*lead, *row, gate] for row in rows)
+    lapses = [Omission("", each) for each in run.lapses]
+    for verdict, gate, omissions in (
+        ("skipped", "", run.skipped),
+        ("error", "undecided", run.errors),
+        ("lapse", "failed", lapses),
+    ):
         for one in omissions:
             lead = [
                 _text(one.candidate),
@@ -55,5 +62,5 @@ def render(run: Run) -> str:
                 _text(one.dtype or ""),
                 verdict,
             ]
-            writer.writerow([*lead, *[""] * 12, _text(one.reason), ""])
+            writer.writerow([*lead, *[""] * 12, _text(one.reason), "", "", "", gate])
     return output.getvalue()

@@ -1,8 +1,10 @@
 """The result JSON, from which every other report can be made again."""
 
+from typing import Any
+
 import msgspec
 
-from lossprobe_reports.model import SCHEMA, VERDICT_OF_KIND, Result, Run
+from lossprobe_reports.model import SCHEMA, VERDICT_OF_KIND, Finding, Result, Run
 from lossprobe_reports.numbers import GRIDS
 
 
@@ -10,22 +12,50 @@ class _Versioned(msgspec.Struct):
     schema: int
 
 
+def as_text(text: str) -> str:
+    """With the bytes of a path that are no UTF-8 spelled out."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def encode(value: object) -> str:
+    def cleaned(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: cleaned(each) for key, each in item.items()}
+        if isinstance(item, list | tuple):
+            return [cleaned(each) for each in item]
+        return as_text(item) if isinstance(item, str) else item
+
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        return msgspec.json.encode(cleaned(msgspec.to_builtins(value))).decode()
+
+
 def render(run: Run) -> str:
-    return msgspec.json.format(msgspec.json.encode(run).decode(), indent=0) + "\n"
+    return msgspec.json.format(encode(run), indent=0) + "\n"
 
 
 def parse(text: str) -> Run:
     """Raises ValueError, naming the place, for anything but a result that this version can read."""
     try:
         schema = msgspec.json.decode(text, type=_Versioned).schema
-        if schema != SCHEMA:
-            raise ValueError(f"it has schema {schema}, and this version reads schema {SCHEMA}")
+        if not 1 <= schema <= SCHEMA:
+            raise ValueError(f"it has schema {schema}, and this version reads 1 to {SCHEMA}")
         run = msgspec.json.decode(text, type=Run)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from error
     for result in run.results:
         _check(result)
+        for finding in result.findings if schema == 1 else ():
+            upgrade(finding)
+    run.schema = SCHEMA
     return run
+
+
+def upgrade(finding: Finding) -> None:
+    """From schema 1, whose verdicts stay as they were given. It took this kind for a note."""
+    if finding.kind == "infinite-input":
+        finding.reach = "extreme"
 
 
 def _check(result: Result) -> None:
@@ -40,6 +70,7 @@ def _check(result: Result) -> None:
         ends for each in result.by_label for ends in (each.safe_range, each.finite_range) if ends
     ]
     texts = [text for ends in (*ranges, result.value_range) for text in ends]
+    texts += [each.onset for each in result.findings if each.onset is not None]
     for witness in (each.witness for each in result.findings):
         float(witness.exact)
         texts += [witness.got, witness.ulp_size]

@@ -1,5 +1,6 @@
 """JUnit XML: a test case for each result, failed as the gate failed it."""
 
+from collections import Counter
 from xml.etree import ElementTree
 
 from lossprobe_reports import terminal
@@ -9,36 +10,36 @@ from lossprobe_reports.wording import function_text, printable
 
 def render(run: Run) -> str:
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(
-        root,
-        "testsuite",
-        name="lossprobe",
-        tests=str(len(run.results) + len(run.skipped) + len(run.errors)),
-        failures=str(sum(bool(each.failures) for each in run.results)),
-        errors=str(len(run.errors)),
-        skipped=str(len(run.skipped)),
-    )
+    suite = ElementTree.SubElement(root, "testsuite", name="lossprobe")
+    seen = Counter[str]()
 
-    def case(candidate: str, *name: str | None) -> ElementTree.Element:
-        title = " ".join(filter(None, name)) or "load"
-        return ElementTree.SubElement(
-            suite, "testcase", classname=printable(candidate), name=printable(title)
-        )
+    def case(candidate: str, *parts: str | None) -> ElementTree.Element:
+        """Of two cases with one name, GitLab counts only the first."""
+        name = printable(" ".join(filter(None, (candidate, *parts))))
+        seen[name] += 1
+        name += f" #{seen[name]}" * (seen[name] > 1)
+        return ElementTree.SubElement(suite, "testcase", classname=printable(candidate), name=name)
 
     for result in run.results:
         element = case(result.candidate, function_text(result), result.dtype, result.quantity)
-        if result.failures:
+        if reasons := result.failures or result.untested:
+            tag = "failure" if result.failures else "error"
             element = ElementTree.SubElement(
-                element, "failure", type=result.verdict, message=printable(result.failures[0])
+                element, tag, type=result.verdict, message=printable(reasons[0])
             )
         else:
             element = ElementTree.SubElement(element, "system-out")
         lines = (line for each in result.findings for line in terminal.finding_lines(each, result))
-        element.text = "\n".join([result.verdict, *map(printable, result.failures), *lines])
+        element.text = "\n".join([result.verdict, *map(printable, reasons), *lines])
+    for lapse in run.lapses:
+        ElementTree.SubElement(case("baseline", lapse), "failure", message=printable(lapse))
     for tag, omissions in (("skipped", run.skipped), ("error", run.errors)):
         for each in omissions:
             ElementTree.SubElement(
                 case(each.candidate, each.dtype, each.quantity), tag, message=printable(each.reason)
             )
+    counted = {"tests": ".", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for attribute, tag in counted.items():
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -33,12 +33,13 @@ def bullets(heading: str, items: list[str]) -> list[str]:
 def _finding(finding: Finding, result: Result) -> str:
     said = [wording.statement(finding, result), wording.evidence(finding, result)]
     text = "; ".join([*said, *wording.diagnosis_text(finding.diagnosis)])
-    return f"- **{finding.kind}**: {escape(text)}\n  {code(finding.replay)}"
+    return f"- **{wording.kind_text(finding)}**: {escape(text)}\n  {code(finding.replay)}"
 
 
 def render(run: Run) -> str:
     parts = ["# lossprobe report", table(tables.verdicts(run))]
-    parts += bullets("Could not run", [wording.omission_text(each) for each in run.errors])
+    parts += bullets("Fails the gate", wording.failure_lines(run))
+    parts += bullets("Could not run or judge", wording.unjudged_lines(run))
     parts += [table(build(run)) for build in tables.DETAILS]
     for result in worst_first(run.results):
         if result.findings:

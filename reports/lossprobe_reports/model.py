@@ -6,22 +6,28 @@ Inputs and outputs are `float.hex()` strings, so that they replay exactly.
 from dataclasses import dataclass, field
 from typing import Literal
 
-SCHEMA = 1
+SCHEMA = 2
 
-Verdict = Literal["accurate", "lossy", "wrong", "broken"]
-VERDICTS: tuple[Verdict, ...] = ("accurate", "lossy", "wrong", "broken")
+Verdict = Literal["accurate", "lossy", "undecided", "wrong", "broken"]
+VERDICTS: tuple[Verdict, ...] = ("accurate", "lossy", "undecided", "wrong", "broken")
+Reach = Literal["working", "extreme"]
+
 VERDICT_OF_KIND: dict[str, Verdict] = {
     "hang": "broken",
     "crash": "broken",
+    "no-gradient": "broken",
     "exception": "broken",
     "nan": "broken",
     "overflow": "broken",
+    "infinite-input": "broken",
+    "undefined": "broken",
     "wrong-value": "wrong",
     "out-of-range": "wrong",
     "swallowed-nan": "wrong",
     "lost-digits": "lossy",
+    "clipped": "lossy",
+    "capped": "accurate",
     "flush-to-zero": "accurate",
-    "infinite-input": "accurate",
     "non-monotonic": "accurate",
     "layout-dependent": "accurate",
 }
@@ -94,14 +100,32 @@ class Finding:
     worst: Witness
     replay: str
     diagnosis: Diagnosis | None = None
+    reach: Reach = "working"
+    """Whether any of it lies among the inputs that training meets, or that the user named."""
+    onset: str | None = None
+    """The mildest input at which it was seen. Schema 1 did not record it."""
+    path: str = ""
+    """How the candidate was called, if not as the result says."""
+    recipe: str = ""
+    """That call, in the form of `Result.recipe`."""
 
     @property
     def verdict(self) -> Verdict:
+        """What its kind means, wherever it lies."""
         return VERDICT_OF_KIND[self.kind]
 
     @property
     def is_note(self) -> bool:
         return self.verdict == "accurate"
+
+    @property
+    def sets_verdict(self) -> bool:
+        return self.reach == "working" and not self.is_note
+
+    @property
+    def is_hazard(self) -> bool:
+        """No answer, at inputs that only some users meet."""
+        return self.reach == "extreme" and self.verdict == "broken"
 
 
 @dataclass
@@ -157,7 +181,7 @@ class Result:
     labels: list[str | None]
     """Those tested; None stands for soft labels drawn at random."""
     variable: str
-    """What ranges are ranges of: x, p, or a row's spread."""
+    """What ranges are ranges of: x, p, or the size of a row's largest logit."""
     by_label: list[LabelSummary]
     called: str
     output_dtype: str | None
@@ -175,16 +199,29 @@ class Result:
     """The source of what to write instead."""
     failures: list[str] = field(default_factory=list)
     """Why it fails the gate; empty if it passes."""
+    untested: list[str] = field(default_factory=list)
+    """What was asked for and could not be judged. With any, the result is no pass."""
+    scale: float = 1.0
+    """The constant by which the candidate multiplies the function."""
+    paths: list[str] = field(default_factory=list)
+    """Each reduction and kind of label with which it was called."""
+    harm: dict[str, float | None] = field(default_factory=dict)
+    """For a baseline: the material errors at fixed inputs, as shares of max(1, |truth|).
+
+    None stands for no answer.
+    """
 
 
 @dataclass
 class Omission:
-    """Something that was asked for and not measured."""
+    """Something that was not measured."""
 
     candidate: str
     reason: str
     dtype: str | None = None
     quantity: str | None = None
+    undecided: bool = False
+    """For an error: the candidate ran, but this could not be judged."""
 
 
 @dataclass
@@ -193,8 +230,23 @@ class Run:
     results: list[Result] = field(default_factory=list)
     skipped: list[Omission] = field(default_factory=list)
     errors: list[Omission] = field(default_factory=list)
-    """Candidates that gave no result at all."""
+    """What was asked for and gave no result."""
     environment: dict[str, str] = field(default_factory=dict)
+    lapses: list[str] = field(default_factory=list)
+    """What a baseline lists and the run no longer measured. Any fails the gate."""
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.lapses) or any(each.failures for each in self.results)
+
+    @property
+    def unjudged(self) -> list[Omission]:
+        """The errors, and the untested parts of results."""
+        return self.errors + [
+            Omission(each.candidate, f"not judged: {reason}", each.dtype, each.quantity, True)
+            for each in self.results
+            for reason in each.untested
+        ]
 
 
 def worst_first(results: list[Result]) -> list[Result]:

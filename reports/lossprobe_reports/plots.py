@@ -52,7 +52,9 @@ def _across(result: Result, x: float) -> float:
         logit = math.log(max(x, 1e-300)) - math.log(max(1 - x, 1e-300))
         return _between(0.5 + logit / (2 * _LOGIT_REACH), LEFT, RIGHT)
     share = math.asinh(x) / math.asinh(_REACH)
-    return _between(share if result.variable == "spread" else 0.5 + share / 2, LEFT, RIGHT)
+    return _between(
+        share if result.variable in ("size", "spread") else 0.5 + share / 2, LEFT, RIGHT
+    )
 
 
 def _input_plot(title: str, result: Result) -> Plot:
@@ -62,7 +64,7 @@ def _input_plot(title: str, result: Result) -> Plot:
     shown = [
         (_across(result, x), text) for text, x in ticks.items() if x >= 0 or result.variable == "x"
     ]
-    return Plot(title, result.variable, shown)
+    return Plot(title, wording.variable_text(result), shown)
 
 
 class _ErrorScale:
@@ -102,7 +104,8 @@ def error_by_input(result: Result) -> Plot:
             if not each.is_note
             and not each.witness.batch
             and (each.verdict == "broken") == (style == "unanswered")
-            and "nan" not in each.range
+            and not {"nan", "inf"} & {each.range[0]}
+            and each.range[1] != "-inf"
         ):
             if spans and low <= spans[-1][1]:
                 spans[-1][1] = max(spans[-1][1], high)

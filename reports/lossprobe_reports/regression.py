@@ -35,32 +35,40 @@ _HANG_SECONDS = 60
 def render(run: Run) -> str:
     parts = [_HEADER]
     for number, result in enumerate(run.results):
-        if result.findings and result.recipe:
-            parts.append(f"def call_{number}(x, z):\n{textwrap.indent(result.recipe, '    ')}\n")
+        recipes = [*dict.fromkeys(each.recipe or result.recipe for each in result.findings)]
+        for path, recipe in enumerate(recipes if result.recipe else ()):
+            call = f"call_{number}_{path}"
+            parts.append(f"def {call}(x, z):\n{textwrap.indent(recipe, '    ')}\n")
             parts += [
-                _test(result, number, finding, at) for at, finding in enumerate(result.findings)
+                _test(result, call, finding, f"{number}_{at}")
+                for at, finding in enumerate(result.findings)
+                if (finding.recipe or result.recipe) == recipe
             ]
+    if unshown := run.lapses + wording.unjudged_lines(run):
+        reason = "; ".join([*unshown, "mend that, and write this file again"])
+        parts.append(f"def test_all_was_measured():\n    raise AssertionError({reason!r})\n")
     return "\n\n".join(parts)
 
 
-def _output(result: Result, number: int, witness: Witness, layout: tuple[int, int, int]) -> str:
+def _output(result: Result, call: str, witness: Witness, layout: tuple[int, int, int]) -> str:
     inputs = [[each] if isinstance(each, str) else each for each in witness.inputs]
     length, position, stride = layout
     shape: tuple[int, ...] = (witness.batch or length, *filter(None, [witness.classes]))
     if isinstance(witness.inputs[0], list) and witness.batch is None:
-        shape, position = (1, len(inputs[0])), witness.element or 0
+        shape = 1, len(inputs[0])
+    position = witness.element or position
     values = [*inputs, ["0"]][:2]
     arrays = f"arrays({result.dtype!r}, {values!r}, {shape!r}, {stride:d})"
-    return f"float(call_{number}(*{arrays}).flat[{position:d}])"
+    return f"float({call}(*{arrays}).flat[{position:d}])"
 
 
-def _test(result: Result, number: int, finding: Finding, at: int) -> str:
+def _test(result: Result, call: str, finding: Finding, number: str) -> str:
     witness = finding.witness
     name = re.sub(r"\W", "_", f"{result.dtype}_{result.quantity}_{finding.kind}", flags=re.ASCII)
     lines = [
         repr(f"{result.candidate} {wording.evidence(finding, result)}"),
-        f"got = {_output(result, number, witness, witness.layout)}",
-        *_assertions(result, number, finding),
+        f"got = {_output(result, call, witness, witness.layout)}",
+        *_assertions(result, call, finding),
     ]
     if witness.detail.endswith(NOT_ALONE):  # it would pass, and prove nothing
         lines[1:] = [f"raise unittest.SkipTest({NOT_ALONE!r})"]
@@ -70,18 +78,18 @@ def _test(result: Result, number: int, finding: Finding, at: int) -> str:
             lines[1],
             "faulthandler.cancel_dump_traceback_later()",
         ]
-    return f"def test_{number}_{at}_{name}():\n" + "".join(f"    {line}\n" for line in lines)
+    return f"def test_{number}_{name}():\n" + "".join(f"    {line}\n" for line in lines)
 
 
-def _assertions(result: Result, number: int, finding: Finding) -> list[str]:
+def _assertions(result: Result, call: str, finding: Finding) -> list[str]:
     witness = finding.witness
     if finding.kind == "layout-dependent":
-        others = (_output(result, number, witness, (length, 0, 1)) for length in (1, 4099))
+        others = (_output(result, call, witness, (length, 0, 1)) for length in (1, 4099))
         return [f"assert got == {each}" for each in others]
     if finding.kind == "non-monotonic":
         below = numbers.float_below(float.fromhex(str(witness.inputs[0])), result.dtype)
         earlier = Witness([below.hex()], "", "", 0)
-        return [f"assert got >= {_output(result, number, earlier, witness.layout)}"]
+        return [f"assert got >= {_output(result, call, earlier, witness.layout)}"]
     exact = float(witness.exact)
     if math.isnan(exact):
         return ["assert math.isnan(got)"]

@@ -41,13 +41,20 @@ def verdicts(run: Run, name_of: Callable[[str], str] = str) -> Table:
             each.coverage,
             f"{each.points:,}",
             _nanoseconds(each.ns_per_element),
-            each.findings[0].kind if each.findings and not each.findings[0].is_note else "",
+            _worst_kinds(each),
         ]
         for each in worst_first(run.results)
     ]
     return Table(
         "Verdicts", [*headers, "verdict", "max ULP", "coverage", "points", "ns", "worst kind"], rows
     )
+
+
+def _worst_kinds(result: Result) -> str:
+    """The one behind the verdict and, unless that is `broken`, the mildest hazard."""
+    findings = [each for each in result.findings if not each.is_note]
+    hazards = [each for each in findings if each.is_hazard and result.verdict != "broken"]
+    return ", ".join(dict.fromkeys(map(wording.kind_text, findings[:1] + hazards[:1])))
 
 
 def ulp_errors(run: Run, name_of: Callable[[str], str] = str) -> Table:
@@ -75,15 +82,15 @@ def overflows(run: Run, name_of: Callable[[str], str] = str) -> Table:
         alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
         for finding in result.findings:
             if finding.verdict == "broken":
-                span = wording.range_text(finding.range, result.dtype)
-                alike[finding.kind, "batches" if finding.witness.batch else span].append(finding)
+                span = wording.span_text(finding, result) + " (hazard)" * finding.is_hazard
+                alike[finding.kind, span].append(finding)
         for (kind, span), findings in alike.items():
             first = findings[0]
             got = wording.got_text(first, result)
             rows.append(
                 [
                     *lead(result),
-                    ",".join(each.label_class for each in findings),
+                    ",".join(dict.fromkeys(each.label_class for each in findings)),
                     span,
                     wording.inputs_text(first.witness, result),
                     kind if got == "-" else got,

@@ -95,7 +95,7 @@ def _findings(run: Run) -> Iterator[str]:
             : None if few else 1
         ]
         if len(run.results) <= 2:
-            chosen = [each for each in result.findings if not each.is_note or each in chosen]
+            chosen = [each for each in result.findings if each.sets_verdict or each in chosen]
         lines = [wrap(f"{wording.title(result)}: {result.verdict}", 0)]
         lines += [line for finding in chosen for line in finding_lines(finding, result)]
         if len(result.findings) > len(chosen):
@@ -106,9 +106,8 @@ def _findings(run: Run) -> Iterator[str]:
 
 
 def finding_lines(finding: Finding, result: Result) -> list[str]:
-    kind = f"{finding.kind} (note)" if finding.is_note else finding.kind
     return [
-        wrap(f"{kind}: {wording.statement(finding, result)}"),
+        wrap(f"{wording.kind_text(finding)}: {wording.statement(finding, result)}"),
         wrap(wording.evidence(finding, result), 4),
         *(wrap(each, 4) for each in wording.diagnosis_text(finding.diagnosis)[:1]),
         _command(finding.replay),

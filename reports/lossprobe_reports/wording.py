@@ -1,12 +1,16 @@
 """The sentences that every format shares. They are plain text; each renderer escapes them."""
 
 from lossprobe_reports import numbers
-from lossprobe_reports.model import Diagnosis, Finding, LabelSummary, Omission, Result, Witness
+from lossprobe_reports.model import Diagnosis, Finding, LabelSummary, Omission, Result, Run, Witness
 
 _MEANINGS = {
     "nan": "returns NaN",
     "overflow": "returns an infinity",
     "exception": "raises",
+    "no-gradient": "passes no gradient back",
+    "undefined": "has no answer where the truth is not finite",
+    "clipped": "is changed by a guard on its probabilities",
+    "capped": "returns a finite cap where the truth is not finite",
     "crash": "ends the process",
     "hang": "does not return",
     "wrong-value": "returns a wrong value",
@@ -14,10 +18,11 @@ _MEANINGS = {
     "swallowed-nan": "turns NaN into a number",
     "lost-digits": "loses digits",
     "flush-to-zero": "flushes subnormal numbers to zero",
-    "infinite-input": "misses the limit at an infinite input",
+    "infinite-input": "has no answer at an infinite input",
     "non-monotonic": "goes down as its input goes up",
     "layout-dependent": "gives other bits in another array layout",
 }
+_OF_A_ROW = "a row's "
 _LONGEST_ROW = 60
 _DIGITS = {"float16": 5, "bfloat16": 4, "float32": 9, "float64": 17}
 
@@ -29,7 +34,8 @@ def title(result: Result) -> str:
 def function_text(result: Result) -> str:
     params = (f"{name}={value:g}" for name, value in result.params.items() if value is not None)
     changed = [each for each in params if each != "pos_weight=1"]
-    return result.function + (f" ({', '.join(changed)})" if changed else "")
+    factor = f"{result.scale:g} times " * (result.scale != 1)
+    return factor + result.function + (f" ({', '.join(changed)})" if changed else "")
 
 
 def range_text(ends: tuple[str, str] | None, dtype: str) -> str:
@@ -69,7 +75,10 @@ def inputs_text(witness: Witness, result: Result) -> str:
 
 
 def got_text(finding: Finding, result: Result) -> str:
-    if finding.kind in ("exception", "crash", "hang"):
+    raised = (
+        finding.witness.detail and finding.witness.got == "nan" and finding.kind == "no-gradient"
+    )
+    if raised or finding.kind in ("exception", "crash", "hang"):
         return "-"
     return numbers.from_hex(finding.witness.got, result.dtype)
 
@@ -80,17 +89,37 @@ def label_text(label_class: str) -> str:
     )
 
 
-def where_text(finding: Finding, result: Result) -> str:
+def span_text(finding: Finding, result: Result) -> str:
     if finding.witness.batch is not None:
-        return "in a batch"
-    span = range_text(finding.range, result.dtype)
+        return "batches"
+    masked = result.variable == "size" and finding.range[0] == "inf"
+    return "masked rows" if masked else range_text(finding.range, result.dtype)
+
+
+def variable_text(result: Result) -> str:
+    return f"{_OF_A_ROW}largest |x|" if result.variable == "size" else result.variable
+
+
+def where_text(finding: Finding, result: Result) -> str:
+    span, path = span_text(finding, result), f", with {finding.path}" * bool(finding.path)
+    if span == "batches":
+        return f"in a batch{path}"
     some = "at scattered points for" if finding.scattered else "for"
-    place = f"{some} {result.variable} {'from' if ' to ' in span else '='} {span}"
-    return " and ".join(filter(None, [place, label_text(finding.label_class)]))
+    place = f"{some} {variable_text(result)} {'from' if ' to ' in span else '='} {span}"
+    place = "in rows with a masked class" if span == "masked rows" else place
+    return " and ".join(filter(None, [place, label_text(finding.label_class)])) + path
+
+
+def kind_text(finding: Finding) -> str:
+    aside = "note" if finding.is_note else "hazard" if finding.is_hazard else "extreme"
+    return finding.kind if finding.sets_verdict else f"{finding.kind} ({aside})"
 
 
 def headline(finding: Finding, result: Result) -> str:
-    return f"{_MEANINGS[finding.kind]} {where_text(finding, result)}"
+    meaning = _MEANINGS[finding.kind]
+    if finding.kind == "wrong-value" and finding.onset is not None:
+        meaning = f"is off by over {'10 ULP of max(1, truth)' if '16' in result.dtype else '0.1%'}"
+    return f"{meaning} {where_text(finding, result)}"
 
 
 def statement(finding: Finding, result: Result) -> str:
@@ -141,7 +170,9 @@ def safe_ranges(result: Result) -> str:
         if unanswered and summary.finite_range != summary.safe_range:
             part += f" (finite {range_text(summary.finite_range, result.dtype)})"
         parts.append(": ".join(filter(None, [label_text(summary.label_class), part])))
-    return f"safe {result.variable}, {basis(result)}: " + "; ".join(parts)
+    return f"safe {variable_text(result).removeprefix(_OF_A_ROW)}, {basis(result)}: " + "; ".join(
+        parts
+    )
 
 
 def basis(result: Result) -> str:
@@ -154,6 +185,31 @@ def basis(result: Result) -> str:
 def omission_text(omission: Omission) -> str:
     what = " ".join(filter(None, [omission.candidate, omission.dtype, omission.quantity]))
     return omission.reason if omission.reason.startswith(what) else f"{what}: {omission.reason}"
+
+
+def unjudged_lines(run: Run) -> list[str]:
+    """A reason that several results share is given once."""
+    alike: dict[tuple[str, str], list[Omission]] = {}
+    for each in run.unjudged:
+        alike.setdefault((each.candidate * bool(each.dtype), each.reason), []).append(each)
+    lines = []
+    for (candidate, reason), omissions in alike.items():
+        if len(omissions) == 1:
+            lines.append(omission_text(omissions[0]))
+            continue
+        parts = (
+            dict.fromkeys(getattr(each, field) or "" for each in omissions)
+            for field in ("dtype", "quantity")
+        )
+        what = " ".join(filter(None, [candidate, *map(",".join, parts)]))
+        lines.append(f"{what}: {reason}" if what else reason)
+    return lines
+
+
+def failure_lines(run: Run) -> list[str]:
+    """Why the gate fails."""
+    own = [f"{title(each)}: {reason}" for each in run.results for reason in each.failures]
+    return own + run.lapses
 
 
 def printable(text: str) -> str:

@@ -15,6 +15,7 @@ from lossprobe.pipeline.admitting import admit
 from lossprobe.pipeline.environment import describe_environment
 from lossprobe.pipeline.job import Job
 from lossprobe.pipeline.planning import plan
+from lossprobe.pipeline.running import add_omissions, omission_of
 from lossprobe.workers.pool import Pool
 from lossprobe_reports.model import Omission, Result, Run
 
@@ -42,6 +43,7 @@ def run_campaign(
     tick: Callable[[], object],
 ) -> tuple[Run, list[Settings]]:
     """Every stream gets one slice however short the time, so that nothing passes untested."""
+    jobs = baseline.applied_to(jobs) if baseline else jobs
     end, visits = time.monotonic() + seconds, dict[Job, _Visit]()
 
     def visit(job: Job, longest: float) -> None:
@@ -50,7 +52,7 @@ def run_campaign(
         except FatalError:
             raise
         except LossprobeError as error:
-            visits[job] = _Visit(error=Omission(job.candidate.name, str(error)))
+            visits[job] = _Visit(error=omission_of(job, error))
 
     for job in jobs:
         visit(job, seconds if len(jobs) == 1 else 0)
@@ -65,12 +67,10 @@ def run_campaign(
         results = [each for each in map(store.result, last.keys) if each is not None]
         run.results += results
         settings += [job.settings] * len(results)
-        run.skipped += last.skipped
-        if not results:
-            reasons = "; ".join(dict.fromkeys(each.reason for each in last.skipped))
-            run.errors.append(
-                last.error or Omission(job.candidate.name, f"nothing was tested: {reasons}")
-            )
+        if last.error:
+            run.errors.append(last.error)
+        else:
+            add_omissions(run, job, last.skipped, bool(results))
     run.environment = describe_environment(run) | pool.environment
     store.note_environment(run.environment)
     return run, settings

@@ -47,6 +47,8 @@ class State(msgspec.Struct):
     """Whether the stored result shows all that the tallies hold."""
     swept: Packed = msgspec.field(default_factory=Packed)
     searched: Packed = msgspec.field(default_factory=Packed)
+    behaviour: str = ""
+    """A digest of the candidate's outputs. Schema 1 had none."""
 
     def to_bytes(self) -> bytes:
         return zlib.compress(msgspec.msgpack.encode(self), 1)

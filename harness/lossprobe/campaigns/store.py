@@ -1,6 +1,7 @@
 """A campaign's SQLite store: its schema, and reading it."""
 
 import contextlib
+import os
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -10,9 +11,10 @@ import msgspec
 
 from lossprobe.errors import FatalError
 from lossprobe_reports.campaign import Coverage, Overview, Sighting
+from lossprobe_reports.json import upgrade
 from lossprobe_reports.model import Finding, Result, Run
 
-SCHEMA = 1
+SCHEMA = 2
 _APPLICATION = 0x4C505242  # "LPRB"
 TABLES = f"""
 BEGIN;
@@ -37,6 +39,13 @@ COMMIT;
 
 class StoreError(FatalError):
     """The store cannot be used, so the whole campaign stops."""
+
+
+def _upgraded(finding: Finding) -> Finding:
+    """One of schema 1 stays as it was written until it is seen again."""
+    if finding.onset is None:
+        upgrade(finding)
+    return finding
 
 
 class Reader:
@@ -67,10 +76,10 @@ class Reader:
         )
         if tables and application != _APPLICATION:
             raise StoreError(f"{self._path} is not a lossprobe store")
-        if tables and schema != SCHEMA:
+        if tables and not 1 <= schema <= SCHEMA:
             raise StoreError(
-                f"the store {self.folder} has schema {schema}, and this lossprobe reads {SCHEMA}; "
-                "upgrade it"
+                f"the store {self.folder} has schema {schema}, and this lossprobe reads 1 to "
+                f"{SCHEMA}; upgrade it"
             )
         return not tables
 
@@ -78,7 +87,9 @@ class Reader:
     def _reading(self) -> Iterator[sqlite3.Connection]:
         if not self._path.is_file():
             raise StoreError(f"there is no campaign store in {self.folder}")
-        address = f"{self._path.resolve().as_uri()}?mode=ro"
+        # A reader makes files beside the store, unless it is told that no writer can come.
+        frozen = not os.access(self.folder, os.W_OK) and not Path(f"{self._path}-wal").exists()
+        address = f"{self._path.resolve().as_uri()}?mode=ro&immutable={frozen:d}"
         with self._explained(), contextlib.closing(sqlite3.connect(address, uri=True)) as database:
             database.execute("BEGIN")
             if self._is_blank(database):
@@ -91,6 +102,8 @@ class Reader:
                 "SELECT result FROM streams WHERE result IS NOT NULL ORDER BY rowid"
             )
             results = [msgspec.json.decode(text, type=Result) for (text,) in rows]
+            for finding in (each for result in results for each in result.findings):
+                _upgraded(finding)
             return Run(
                 results=results, environment=dict(database.execute("SELECT * FROM environment"))
             )
@@ -111,7 +124,7 @@ class Reader:
                         number,
                         status,
                         seen,
-                        msgspec.json.decode(finding, type=Finding),
+                        _upgraded(msgspec.json.decode(finding, type=Finding)),
                         msgspec.json.decode(result, type=Result),
                     )
                     for number, status, seen, finding, result in findings

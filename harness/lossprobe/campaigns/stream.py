@@ -1,6 +1,7 @@
 """One result's share of a campaign: rounds of search, and a sweep that turns them into a proof."""
 
 import dataclasses
+import hashlib
 import itertools
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from lossprobe.campaigns.writing import Writer, identity_of
 from lossprobe.errors import LossprobeError
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import Admitted
+from lossprobe.pipeline.findings import where_possible
 from lossprobe.pipeline.gathering import Gathering
 from lossprobe.pipeline.measuring import conclude, refine_edges
 from lossprobe.pipeline.planning import Plan, plan
@@ -23,8 +25,10 @@ from lossprobe.scoring.cells import LABEL_CLASSES, SOFT, label_class
 from lossprobe.scoring.floats import from_ordinals, to_ordinals
 from lossprobe.scoring.kinds import SCORED, TESTED, UNMEASURED, Kind
 from lossprobe.scoring.tally import Tally
+from lossprobe.tasks.sample import Sample
 from lossprobe.tasks.sweep import Sweep
 from lossprobe.workers.pool import Pool
+from lossprobe_reports.json import as_text
 from lossprobe_reports.model import Omission, Result
 
 _SLICE_SECONDS = 1.5  # the most that a kill loses, unless one task takes longer
@@ -45,14 +49,20 @@ class Stream:
         self._store, self._pool, self._admitted, self._settings = store, pool, admitted, settings
         self._usual, self._gate = usual, gate
         subject, target = admitted.subject, admitted.subject.target
-        self._scope = f"{target.function.name} {target.format.name} {target.quantity}"
+        self._scope = f"{as_text(target.function.name)} {target.format.name} {target.quantity}"
         asked = (settings.labels, settings.logits, settings.exhaustive, settings.max_ulp)
         given = {name: value for name, value in dataclasses.asdict(settings.hints).items() if value}
         self.key = repr((subject.candidate.name, self._scope, target.params, asked, given))
         self._sweep = self._sweep_plan()
         title = f"{subject.candidate.name}, {self._scope}"
+        samples = where_possible(pool, [Sample(each.subject) for each in admitted.paths])
+        behaviour = repr([samples, target.scale, target.guard])
         self.state = store.open_stream(
-            self.key, title, admitted.fingerprint, self._sweep.points if self._sweep else 0
+            self.key,
+            as_text(title),
+            admitted.fingerprint,
+            hashlib.sha256(behaviour.encode()).hexdigest()[:16],
+            self._sweep.points if self._sweep else 0,
         )
         self._swept, self._searched = self.state.swept.unpack(), self.state.searched.unpack()
         self._sizes, self._slices, self._next_conclusion = {"sweep": pool.size, "search": 1}, 0, 0.0
@@ -139,7 +149,7 @@ class Stream:
         gathering = self._gathering(self._searched if searches else self._swept)
         (self._search if searches else self._sweep_on)(gathering)
         state.quarantine, state.deaths, state.complete = (
-            gathering.subject.quarantine,
+            gathering.quarantine,
             gathering.deaths,
             gathering.complete,
         )
@@ -167,8 +177,8 @@ class Stream:
         return self._points() - before
 
     def _gathering(self, tally: Tally) -> Gathering:
-        subject = replace(self._admitted.subject, quarantine=self.state.quarantine)
-        return Gathering(self._pool, subject, tally, self.state.deaths, self.state.complete)
+        state = self.state
+        return Gathering(self._pool, tally, state.quarantine, state.deaths, state.complete)
 
     def _sweep_on(self, gathering: Gathering) -> None:
         tasks = self._sweep_tasks(-(-self._sizes["sweep"] // self._pool.size) * self._pool.size)
@@ -179,12 +189,12 @@ class Stream:
     def _search(self, gathering: Gathering) -> None:
         state, settings, before = self.state, self._settings, self._yield()
         known = self._store.witnesses_after(self._scope, state.last_witness)
-        tasks = witness_tasks(
-            self._usual.labels,
-            gathering.subject,
-            settings,
-            tuple(witnesses.read(text) for _, text in known),
-        )
+        stored = tuple(witnesses.read(text) for _, text in known)
+        tasks = [
+            task
+            for each in self._admitted.paths
+            for task in witness_tasks(self._usual.labels, each.subject, settings, stored)
+        ]
         for _ in range(1 if self._usual.exhaustive else self._sizes["search"]):
             seeded = replace(settings, seed=settings.seed + (state.search_rounds << 32))
             tasks += plan(self._admitted, seeded).tasks()  # type: ignore[union-attr]
@@ -192,7 +202,7 @@ class Stream:
         gathering.run(lambda: iter(tasks))
         state.last_witness = known[-1][0] if known else state.last_witness
         if self._yield() != before:
-            refine_edges(gathering, self._usual)
+            refine_edges(gathering, self._admitted, self._usual)
 
     def _points(self) -> int:
         return self._swept.count(*TESTED) + self._searched.count(*TESTED)
@@ -226,7 +236,8 @@ class Stream:
         tally.absorb(self._swept)
         for place, entry in self._searched.entries.items():
             if place.label_class not in proven or (
-                (place.kind != Kind.OK or place.batched) and place not in self._swept.entries
+                (place.kind != Kind.OK or place.batched or place.path)
+                and place not in self._swept.entries
             ):
                 tally.add(place, entry)
         for each in set(range(LABEL_CLASSES)) - proven:

@@ -7,12 +7,13 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from lossprobe.campaigns.migrations import migrate_from_1
 from lossprobe.campaigns.state import State
 from lossprobe.campaigns.store import TABLES, Reader, StoreError
+from lossprobe_reports.json import encode
 from lossprobe_reports.model import Finding, Result
 
 _MOST_SAMPLES = 1024
@@ -37,6 +38,8 @@ class Writer(Reader):
             self._database.execute("PRAGMA journal_mode = WAL")
             if blank:
                 self._database.executescript(TABLES)
+            elif self._database.execute("PRAGMA user_version").fetchone() == (1,):
+                migrate_from_1(self._database)
             self._open = opened.pop_all()
 
     def close(self) -> None:
@@ -47,23 +50,32 @@ class Writer(Reader):
         with self._explained(), self._database:
             yield self._database
 
-    def open_stream(self, key: str, title: str, fingerprint: str, sweepable: int) -> State:
-        """Coverage of other code is dropped; its findings wait to be tried again."""
+    def open_stream(
+        self, key: str, title: str, fingerprint: str, behaviour: str, sweepable: int
+    ) -> State:
+        """Coverage of other code or behaviour is dropped; its findings wait to be tried again."""
         with self._writing() as database:
             row = database.execute(
                 "SELECT state FROM streams WHERE key = ? AND fingerprint = ?", (key, fingerprint)
             ).fetchone()
-            if row:
-                return State.from_bytes(row[0])
+            state = State.from_bytes(row[0]) if row else None
+            if state and state.behaviour in ("", behaviour):
+                state.behaviour = behaviour
+                database.execute(
+                    "UPDATE streams SET state = ? WHERE key = ?", (state.to_bytes(), key)
+                )
+                return state
+            state = State(behaviour=behaviour)
             database.execute(
                 "INSERT OR REPLACE INTO streams VALUES (?, ?, ?, ?, NULL, 0, 0, ?)",
-                (key, title, fingerprint, State().to_bytes(), sweepable),
+                (key, title, fingerprint, state.to_bytes(), sweepable),
             )
             database.execute(
-                "UPDATE findings SET status = 'to retest' WHERE stream = ? AND status != 'fixed'",
+                "UPDATE findings SET status = 'to retest' WHERE stream = ? "
+                "AND status NOT IN ('fixed', 'superseded')",
                 (key,),
             )
-            return State()
+            return state
 
     def save(self, key: str, state: State, points: int, seconds: float, new_points: int) -> None:
         with self._writing() as database:
@@ -98,11 +110,11 @@ class Writer(Reader):
         witnesses: dict[str, list[str]],
     ) -> None:
         """`witnesses` are by identity, and are kept the first time that a finding is seen."""
-        context = _json(_without_details(result))
+        context = encode(_without_details(result))
         with self._writing() as database:
             database.execute(
                 "UPDATE streams SET state = ?, result = ? WHERE key = ?",
-                (state.to_bytes(), _json(result), key),
+                (state.to_bytes(), encode(result), key),
             )
             for finding in reversed(result.findings):
                 identity = identity_of(finding)
@@ -120,7 +132,7 @@ class Writer(Reader):
                     ON CONFLICT (stream, identity) DO UPDATE
                     SET finding = excluded.finding, result = excluded.result,
                         status = iif(status = 'present', status, 'still present')""",
-                    (key, identity, time.time(), _json(finding), context),
+                    (key, identity, time.time(), encode(finding), context),
                 )
             if retested:
                 database.execute(
@@ -160,10 +172,6 @@ def identity_of(finding: Finding) -> str:
         else "above"
     )
     return f"{finding.kind} {finding.label_class} {side}"
-
-
-def _json(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
 
 
 def _without_details(result: Result) -> Result:

@@ -35,6 +35,8 @@ class Binding:
     built_with: dict[str, Any] | None = None
     set_reduction: str | None = None
     method: str | None = None
+    built_from: dict[str, Parameter] | None = None
+    """The parameters of the class or factory."""
 
     def __call__(self, *arrays: Any) -> Any:
         if self.by_keyword and self.inputs:
@@ -56,15 +58,26 @@ class Binding:
             return (first > second,)
         return (True, False) if self.inputs[0].lower() in _LIKELY_LABEL_NAMES else (False, True)
 
-    def declared(self, name: str) -> Any:
-        """The candidate's own setting of a parameter such as gamma, or `Parameter.empty`."""
-        parameter = (_parameters(self.function) or {}).get(name)
-        default = Parameter.empty if parameter is None else parameter.default
-        if default is Parameter.empty:
-            with contextlib.suppress(TypeError):
-                default = inspect.getclosurevars(self.function).nonlocals.get(name, default)
-            default = getattr(self.owner, name, default)
-        return self.extras.get(name, default)
+    def settings(self) -> dict[str, Any]:
+        """All that it is set up with: defaults, arguments, attributes and closure variables."""
+        instance = not inspect.isroutine(self.owner)
+        built = self.built_from or (_parameters(type(self.owner)) if instance else None) or {}
+        found = {name: getattr(self.owner, name, each.default) for name, each in built.items()}
+        found |= getattr(self.owner, "__dict__", {}) if instance else {}
+        with contextlib.suppress(TypeError, ValueError):
+            found |= inspect.getclosurevars(self.function).nonlocals
+        found |= {name: each.default for name, each in (_parameters(self.function) or {}).items()}
+        return {
+            name: value
+            for name, value in (found | (self.built_with or {}) | self.extras).items()
+            if value is not Parameter.empty
+            and not name.startswith("_")
+            and name not in (self.inputs or ())
+        }
+
+    def accepts(self, name: str) -> bool:
+        """Whether `--arg` can set it."""
+        return name in (self.built_from or {}) or name in (_parameters(self.function) or {})
 
     def derivative_method(self, quantity: str) -> "Binding | None":
         """A hand-written derivative that stands beside the loss, as `gradient` does in a class."""
@@ -97,14 +110,15 @@ def bind(
             name: required.pop(name) for name in list(required) if catch_all or name in names
         }
 
-    arguments = set_reduction = None
+    arguments = set_reduction = built_from = None
     if method is None and "ctx" in (_parameters(getattr(found, "forward", None)) or {}):
         method = "apply"  # a torch.autograd.Function
     if hints.build == "yes" or (
         hints.build is None and method != "apply" and _needs_building(found, offered | required)
     ):
         arguments = take(found, catch_all=not isinstance(found, type) or _takes_anything(found))
-        missing = _unfilled(_parameters(found) or {}, arguments)
+        built_from = _parameters(found) or {}
+        missing = _unfilled(built_from, arguments)
         if missing:
             raise LossprobeError(f"{text} needs arguments to be built: pass {_flags(missing)}")
         found = found(**arguments)
@@ -132,7 +146,9 @@ def bind(
         name for name, each in (parameters or {}).items() if each.kind < each.VAR_POSITIONAL
     ]
     by_keyword = inputs is not None and list(inputs) != positional[: len(inputs)]
-    return Binding(found, owner, text, inputs, by_keyword, extras, arguments, set_reduction, method)
+    return Binding(
+        found, owner, text, inputs, by_keyword, extras, arguments, set_reduction, method, built_from
+    )
 
 
 def _needs_building(found: Any, available: dict[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from lossprobe.candidates.arrays import adapter_for, library_of
 from lossprobe.candidates.arrays.adapter import Loss, Native
 from lossprobe.candidates.binding import Binding, bind
 from lossprobe.candidates.convention import Candidate, Convention
+from lossprobe.candidates.refusals import Failure, is_our_own
 from lossprobe.errors import LossprobeError
 from lossprobe.functions import Function
 from lossprobe.importing import describe
@@ -75,10 +76,13 @@ class Caller:
         self.loaded, self.hints = loaded, candidate.hints
         self._dtype = dtype_of(format)
         self._shapes_seen: set[object] = set()
+        self.failure = Failure("", misspelt=False, slip=False, explicit=False)
+        """What the candidate last raised."""
+        self.negates = candidate.hints.log_likelihood != convention.negated
         self.adapter = guard.run(
             lambda: adapter_for(convention.library, candidate.hints.device), PATIENCE_SECONDS
         )
-        self.binding = self.guarded(self._bind, PATIENCE_SECONDS)
+        self.binding = self.guarded(self._bind, PATIENCE_SECONDS, building=True)
         self.quantity = quantity or convention.measured[0]
         self.uses_sibling = False
         self.output_index, self.derivatives = self._source()
@@ -88,7 +92,7 @@ class Caller:
     def _bind(self) -> Binding:
         params = dict(self.convention.params)
         if self.convention.params_as_arrays:
-            native = self.adapter.to_native
+            native = self._native
             params = {
                 name: native(np.array([value], self._dtype)) for name, value in params.items()
             }
@@ -112,24 +116,52 @@ class Caller:
         self.binding, self.uses_sibling = method, True
         return 0, 0
 
-    def guarded(self, call: Callable[[], Any], seconds: float) -> Any:
+    def guarded(self, call: Callable[[], Any], seconds: float, building: bool = False) -> Any:
+        """Raises `Raised` for the candidate's exceptions alone, never for our own."""
         try:
             with self.adapter.scope(self.format):
-                return guard.run(call, seconds)
-        except LossprobeError:
+                try:
+                    return guard.run(call, seconds)
+                except LossprobeError:
+                    raise
+                except BaseException as error:
+                    if self.adapter.is_lost():
+                        guard.abandon_device()
+                    if not building:
+                        self._note(error)
+                    raise Raised(describe(error, with_line=True)) from None
+        except (LossprobeError, Raised):
             raise
-        except BaseException as error:
-            if self.adapter.is_lost():
-                guard.abandon_device()
-            raise Raised(describe(error, with_line=True)) from None
+        except Exception as error:
+            raise self._unsupported(error) from error
+
+    def _note(self, error: BaseException) -> None:
+        if is_our_own(error, Binding.__call__.__code__):
+            raise self._unsupported(error) from error
+        self.failure = Failure.of(error)
+
+    def _unsupported(self, error: BaseException) -> LossprobeError:
+        return LossprobeError(
+            f"lossprobe cannot drive this {self.adapter.name} in {self.format.name}, through no "
+            f"fault of the candidate: {describe(error)}"
+        )
+
+    def _native(self, array: Array) -> Native:
+        try:
+            return self.adapter.to_native(array)
+        except Exception as error:
+            raise self._unsupported(error) from error
 
     def labels_as_given(self, z: Array) -> Array:
-        if self.convention.label_type == "index":
+        label_type = self.convention.label_type
+        if label_type == "index":
             return np.asarray(z.argmax(axis=-1))
-        return z.astype(np.int64) if self.convention.label_type == "int" else z
+        if label_type == "sign":
+            return np.where(z == 1, 1, -1).astype(z.dtype)
+        return z.astype(np.int64) if label_type == "int" else z
 
     def natives(self, x: Array, z: Array) -> tuple[Native, Native]:
-        return self.adapter.to_native(x), self.adapter.to_native(self.labels_as_given(z))
+        return self._native(x), self._native(self.labels_as_given(z))
 
     def raw(self, x: Native, z: Native) -> Any:
         """One call, on natives shaped (n,) or (rows, classes), or on scalars."""
@@ -184,14 +216,14 @@ class Caller:
             raise BadOutput(f"it returned {kind}, not real numbers{advice}")
         return array
 
-    def reduced(self, x: Array, z: Array) -> float:
-        """The candidate's own mean or sum over a batch."""
-        return float(
-            self._signed(self._fit(self._run(self._reduce, x, z, len(x)), (1,), x.shape))[0]
-        )
+    def reduced(self, x: Array, z: Array) -> Array:
+        """The candidate's own mean or sum over a batch, or the gradient of that."""
+        shape = x.shape if self.derivatives else (1,)
+        return self._signed(self._fit(self._run(self._reduce, x, z, len(x)), shape, x.shape))
 
     def _reduce(self, x: Array, z: Array) -> Array:
-        return self.to_array(self._selected(*self.natives(x, z)))
+        loss = self.adapter.derivative(self._selected) if self.derivatives else self._selected
+        return self.to_array(loss(*self.natives(x, z)))
 
     def __call__(self, x: Array, z: Array) -> tuple[Array, dict[int, str]]:
         """Outputs for arrays of the tested dtype, which the candidate may overwrite.
@@ -206,7 +238,10 @@ class Caller:
 
     def on_device(self, first: int, count: int, label: float, seconds: float) -> Native:
         """Outputs for consecutive float32 bit patterns, with nothing copied to or from the host."""
-        adapter, typed = self.adapter, int(label) if self.convention.label_type == "int" else label
+        adapter, label_type = self.adapter, self.convention.label_type
+        typed = (
+            int(label) if label_type == "int" else 2 * label - 1 if label_type == "sign" else label
+        )
 
         def call() -> Native:
             output = self.loss(*adapter.sweep_inputs(first, count, typed))
@@ -241,6 +276,8 @@ class Caller:
             except LossprobeError:
                 raise
             except BaseException as error:
+                if not raised:
+                    self._note(error)
                 raised[at] = describe(error, with_line=not raised)
             guard.beat(self.timeout)
         self.output_library = (
@@ -252,7 +289,7 @@ class Caller:
         return merged, raised
 
     def _signed(self, output: Array) -> Array:
-        return -output if self.hints.log_likelihood else output
+        return -output if self.negates else output
 
     @staticmethod
     def _fit(output: Array, shape: tuple[int, ...], given: tuple[int, ...]) -> Array:

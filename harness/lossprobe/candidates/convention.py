@@ -5,7 +5,7 @@ from typing import Any
 
 LIBRARIES = ("numpy", "math", "torch", "jax", "tensorflow", "keras", "mlx")
 SHAPES = ("1d", "column", "row", "scalar", "2d")
-LABEL_TYPES = ("float", "int", "dataset", "index")
+LABEL_TYPES = ("float", "int", "dataset", "index", "sign")
 REDUCTIONS = ("none", "mean", "sum")
 ORDERS = ("logits,labels", "labels,logits")
 BUILDS = ("no", "yes")
@@ -53,6 +53,23 @@ class Convention:
     vmap: bool = False
     rows: bool = False
     labelled: bool = True
+    negated: bool = False
+    """Whether the probes found that it returns the negative of the function, on purpose."""
+
+    @property
+    def has_soft_labels(self) -> bool:
+        return self.labelled and self.label_type in ("float", "dataset")
+
+    @property
+    def takes_batches(self) -> bool:
+        """Whether one call can give a mean or a sum over many elements or rows."""
+        return self.reduction != "none" and (self.shape == "2d" or not self.rows)
+
+    @property
+    def summary(self) -> str:
+        """What a baseline pins of it."""
+        labels = {"index": ", class indices", "sign": ", labels of -1 and 1"}
+        return f"reduction {self.reduction}{labels.get(self.label_type, '')}"
 
     @property
     def measured(self) -> tuple[str, ...]:

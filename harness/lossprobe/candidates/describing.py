@@ -14,7 +14,7 @@ def describe_call(caller: Caller) -> str:
         "row": "(1, n) arrays",
         "scalar": "scalars",
     }[convention.shape]
-    parts = [f"{'-' if caller.hints.log_likelihood else ''}{call} on {caller.adapter.name} {shape}"]
+    parts = [f"{'-' if caller.negates else ''}{call} on {caller.adapter.name} {shape}"]
     if caller.hints.device != "cpu":
         parts.append(f"on {caller.hints.device}")
     if convention.label_type != "float":

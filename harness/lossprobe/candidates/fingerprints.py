@@ -1,11 +1,14 @@
 """A hash of all that decides a candidate's outputs, to tell changed code from the same."""
 
 import contextlib
+import functools
 import hashlib
 import inspect
+import os
 import re
 import sys
 import sysconfig
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +16,16 @@ from lossprobe import importing
 from lossprobe.candidates.convention import Candidate
 from lossprobe.machine import cpu_features
 from lossprobe.shipping import located
+from lossprobe.sources import is_installed, source_among
 
 _INSTALLED = (
     sysconfig.get_path("stdlib"),
     sysconfig.get_path("purelib"),
     sysconfig.get_path("platlib"),
 )
+
+
+_opened: set[str] = set()
 
 
 def fingerprint(candidate: Candidate, found: Any, reference: str) -> str:
@@ -61,10 +68,33 @@ def fingerprint(candidate: Candidate, found: Any, reference: str) -> str:
             for each in mapped
             if not each.startswith((*_INSTALLED, sys.base_prefix, "/usr/lib", "/lib"))
         )
-    contents = {
-        hashlib.sha256(Path(each).read_bytes()).hexdigest()
-        for each in files
-        if Path(each).is_file()
-    }
-    parts = [sys.version, cpu_features(), *sorted(versions), *sorted(contents)]
+    sources = [Path(each).read_bytes() for each in files if Path(each).is_file()]
+    contents = {hashlib.sha256(each).hexdigest() for each in sources}
+    for each in filter(_is_data, list(_opened - files)):
+        with Path(each).open("rb") as data:
+            contents.add(hashlib.file_digest(data, "sha256").hexdigest())
+    quoted = {name for each in sources for name in re.findall(rb"""['"](\w+)['"]""", each)}
+    variables = [f"{name!r}={value!r}" for name, value in os.environb.items() if name in quoted]
+    parts = [sys.version, cpu_features(), *sorted(versions), *sorted(contents), *sorted(variables)]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def note_opened_files() -> None:
+    """From now on, so that the data that a candidate reads count as part of it."""
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(arguments[0], str | os.PathLike):
+            reads = arguments[2] & os.O_ACCMODE == os.O_RDONLY
+            frames = ((each.f_code.co_filename, line) for each, line in traceback.walk_stack(None))
+            if reads and not is_installed(str(arguments[0])) and source_among(frames):
+                _opened.add(os.path.abspath(arguments[0]))  # noqa: PTH100
+
+    sys.addaudithook(note)
+
+
+def _is_data(file: str) -> bool:
+    volatile = file.startswith(("/proc/", "/sys/", "/dev/")) or file.endswith(
+        (".pyc", ".nbi", ".nbc")
+    )
+    return not volatile and Path(file).is_file()

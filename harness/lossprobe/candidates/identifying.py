@@ -1,32 +1,47 @@
-"""Names what an observed candidate computes, and says how it differs where it matches nothing."""
+"""Names the function nearest to what a candidate computes on the probes, and how near it is."""
 
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from lossprobe.candidates import matching
-from lossprobe.candidates.calling import BadOutput, Caller, Raised
-from lossprobe.candidates.matching import Hypothesis
-from lossprobe.candidates.observing import Observation, outputs_on
+from lossprobe.candidates.calling import Caller
+from lossprobe.candidates.matching import CHANGES, Hypothesis, Observed
+from lossprobe.candidates.observing import Observation
 from lossprobe.errors import LossprobeError
-from lossprobe.functions import FUNCTIONS, UNIT, Function
+from lossprobe.functions import Function
 
-RECOGNISED = 0.5  # of the probes: a loss that is right for one label is still that loss
-_RELATED = 0.25  # the score of a multiple or a mirror image
+
+class Fit(IntEnum):
+    NONE = 0
+    RELATED = 1  # another function, in a way that can be named
+    PARTIAL = 2  # the function at most probes: a clamp, a faulty branch, or a NaN at the rest
+    FED = 3  # the function of logits that have been through a sigmoid or softmax
+    MULTIPLE = 4
+    WHOLE = 5
 
 
 class Identity(NamedTuple):
     hypothesis: Hypothesis
-    score: float
+    fit: Fit
     relation: str | None = None
+    """How the outputs follow from the hypothesis, if they do not equal it."""
+    share: float = 0.0
+    """Of the probes that agree, to choose among conventions that all fit badly."""
 
 
 def tolerance(caller: Caller) -> float:
     """Wide enough for an added epsilon; at usual settings, our functions differ by far more."""
     return 0.05 if caller.format.bits == 16 else 0.01
+
+
+def rounding(caller: Caller) -> float:
+    """What careless arithmetic, or an epsilon of 1e-6, can do to a probe."""
+    return 0.05 if caller.format.bits == 16 else 1e-4
 
 
 def identify(
@@ -35,33 +50,45 @@ def identify(
     params: dict[str, float | None],
     returns: tuple[str, ...] | None,
 ) -> Identity:
-    observed, within = observation.outputs[0], tolerance(observation.caller)
-    tried: list[Identity] = []
-    hypotheses = _hypotheses(observation.caller, function, params, returns)
+    observed, caller = observation.outputs[0], observation.caller
+    tried: list[Hypothesis] = []
+    hypotheses = _hypotheses(caller, function, params, returns)
     for hypothesis in hypotheses:
-        tried.append(Identity(hypothesis, hypothesis.share(observed, within)))
-        if tried[-1].score == 1:
-            return Identity(_closest(observation, hypothesis, hypotheses), 1.0)
-    # Without --returns, a partial match to a derivative is chance.
-    plausible = [each for each in tried if each.hypothesis.quantity == tried[0].hypothesis.quantity]
-    best = max(plausible, key=lambda each: each.score)
-    if best.score >= RECOGNISED:
-        return best._replace(relation=best.hypothesis.relation(observed, within))
-    for hypothesis, *_ in tried:
-        relation = hypothesis.relation(observed, within)
-        if relation is not None:
-            return Identity(hypothesis, _RELATED, relation)
-    if function is not None:
-        return Identity(tried[0].hypothesis, 0.0)
-    takes_logits = any(
-        np.min(probes.x) < 0 and np.isfinite(got).all() for probes, got in observed.items()
-    )
-    fitting = [
-        each for each in plausible if (each.hypothesis.function.domain != UNIT) == takes_logits
-    ]
-    if not observation.caller.convention.labelled:
-        fitting.sort(key=lambda each: each.hypothesis.distance(observed))
-    return Identity((fitting or plausible)[0].hypothesis, 0.0)
+        tried.append(hypothesis)
+        if hypothesis.share(observed, tolerance(caller)) == 1:
+            return Identity(_closest(observation, hypothesis, hypotheses), Fit.WHOLE)
+    # Without --returns, anything less than a multiple of a derivative is chance.
+    plausible = [each for each in tried if each.quantity == tried[0].quantity]
+    for each in tried:
+        if scaled := each.scaled_to(observed, 10 * rounding(caller)):
+            return Identity(scaled, Fit.MULTIPLE)
+    near = (_near_miss(each, observed, caller) for each in plausible)
+    best = max(near, key=lambda each: (each.fit, each.share))
+    if best.fit == Fit.NONE and function is None:
+        return best._replace(hypothesis=min(plausible, key=lambda each: each.distance(observed)))
+    return best
+
+
+def _near_miss(hypothesis: Hypothesis, observed: Observed, caller: Caller) -> Identity:
+    function, within = hypothesis.function, tolerance(caller)
+    feeds = () if function.of_probabilities else ("sigmoid", "softmax")[: 1 + function.rows]
+    for change in feeds if function.compiled else ():
+        if scaled := hypothesis.scaled_to(observed, within, change):
+            return Identity(hypothesis, Fit.FED, CHANGES[change].format(scaled))
+    ratios, labels = hypothesis.ratios(observed)
+    agree, share = np.abs(ratios - 1) <= rounding(caller), hypothesis.share(observed, within)
+    by_class = function.labelled and not function.rows and len(ratios)
+    classes = [agree[labels == each] for each in (0, 1)] if by_class else [agree]
+    # A loss that is right for one label alone is another function, such as a weighted one.
+    mostly = all(2 * each.sum() > len(each) for each in classes)
+    if mostly or (share >= 0.25 and not hypothesis.contradicted(observed, within)):
+        return Identity(hypothesis, Fit.PARTIAL, None, share)
+    if by_class and hypothesis.share(observed, within, "flipped") == 1:
+        return Identity(hypothesis, Fit.RELATED, CHANGES["flipped"].format(hypothesis))
+    if by_class and (weights := hypothesis.weights(observed, within)):
+        relation = f"{hypothesis} times {weights[0]:.4g} at label 0 and {weights[1]:.4g} at label 1"
+        return Identity(hypothesis, Fit.RELATED, relation, share)
+    return Identity(hypothesis, Fit.NONE, None, share)
 
 
 def _closest(observation: Observation, match: Hypothesis, rest: Iterator[Hypothesis]) -> Hypothesis:
@@ -104,27 +131,26 @@ def _hypotheses(
 def _declared(caller: Caller, function: Function) -> dict[str, float | None]:
     """The function's parameters as the candidate's own defaults or attributes have them."""
     declared: dict[str, float | None] = {}
+    settings = caller.binding.settings() if function.parameters else {}
     for parameter in function.parameters:
         with contextlib.suppress(Exception):  # absent, or no single number
-            value = float(caller.binding.declared(parameter.name))
+            value = float(settings[parameter.name])
             low, high = parameter.allowed
             declared[parameter.name] = value if low <= value <= high else parameter.default
     return declared
 
 
 def name_outputs(
-    observation: Observation, identity: Identity, quantities: tuple[str, ...] | None
+    observation: Observation, first: Hypothesis, quantities: tuple[str, ...] | None
 ) -> tuple[str, ...]:
     """What each measured value is. An array that fits nothing is an error, never passed over."""
-    first, within = identity.hypothesis, tolerance(observation.caller)
+    within = tolerance(observation.caller)
     if (
         len(observation.outputs) == 1
         and first.quantity != "value"
         and quantities != (first.quantity,)
     ):
-        raise LossprobeError(
-            f"it returns {identity.relation or first}, not a loss: pass --returns {first.quantity}"
-        )
+        raise LossprobeError(f"it returns {first}, not a loss: pass --returns {first.quantity}")
     if first.quantity == "grad" and len(observation.outputs) == 2:
         return "grad", "hess"  # a boosting objective
     names = [first.quantity]
@@ -134,7 +160,7 @@ def name_outputs(
             each.quantity
             for each in options
             if each.quantity not in names
-            and (each.share(observed, within) >= RECOGNISED or each.relation(observed, within))
+            and (each.share(observed, within) >= 0.5 or each.scaled_to(observed, within))
         ]
         if observed and not fitting:
             raise LossprobeError(
@@ -144,29 +170,3 @@ def name_outputs(
             )
         names.append(fitting[0] if fitting else "_")
     return tuple(names)
-
-
-def remarks_on(observation: Observation, identity: Identity, inferred: bool) -> tuple[str, ...]:
-    hypothesis, caller = identity.hypothesis, observation.caller
-    remarks = (
-        [f"the probes chose {hypothesis}"] if inferred and identity.score >= RECOGNISED else []
-    )
-    if identity.score < 1:
-        nearest = identity
-        if not inferred and hypothesis.function.name in FUNCTIONS:
-            anything = identify(observation, None, {}, None)
-            nearest = anything if anything.score == 1 or not identity.relation else identity
-        relation = str(nearest.hypothesis) if nearest.score == 1 else nearest.relation
-        if relation is not None:
-            remarks.append(f"nearest match on moderate inputs: {relation}")
-        elif identity.score < RECOGNISED:
-            remarks.append(f"matches no known function on moderate inputs; judged as {hypothesis}")
-    elif caller.convention.labelled and caller.convention.label_type in ("float", "dataset"):
-        with contextlib.suppress(Raised, BadOutput):
-            soft = list(observation.outputs[0])[-1].softened()  # the last set suits any domain
-            if hypothesis.share({soft: outputs_on(caller, soft)}, tolerance(caller)) < 1:
-                remarks.append(
-                    f"matches {hypothesis} on hard labels, but follows another definition on soft "
-                    "ones"
-                )
-    return tuple(remarks)

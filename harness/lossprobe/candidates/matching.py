@@ -4,7 +4,8 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -45,16 +46,43 @@ _FRACTION_ROWS = Probes(
     _ONE_HOT,
 )
 
+# Another length, balance of labels and number of classes: a weight may depend on any of them.
+_OTHER_LOGITS = Probes((0.5, -1.25, 1.75, -0.125, -2.0), (0.0, 0.0, 1.0, 0.0, 0.0))
+_OTHER_FRACTIONS = Probes((0.375, 0.21875, 0.65625, 0.84375, 0.15625), _OTHER_LOGITS.z)
+_OTHER_ROWS = {
+    classes: tuple(
+        Probes(
+            tuple(map(tuple, x.tolist())), tuple(map(tuple, np.eye(classes)[[1, -1, 1]].tolist()))
+        )
+        for x in (np.log2(fractions) + 2, fractions)
+    )
+    for classes, fractions in {
+        5: 2.0 ** -np.array([[1, 2, 3, 4, 4], [3, 4, 1, 4, 2], [4, 1, 4, 2, 3]]),
+        2: np.array([[0.5, 0.5]] * 3),
+    }.items()
+}
+# Far enough out for a small extra term, such as label smoothing, to have grown.
+_FAR = {
+    (False, False): Probes((48.0, -48.0, 48.0, -48.0), (1.0, 0.0, 0.0, 1.0)),
+    (False, True): Probes((2.0**-14, 1 - 2.0**-8), (0.0, 1.0)),
+    (True, False): Probes(((48.0, 0.0, -48.0),) * 2, _ONE_HOT[:2]),
+    (True, True): Probes(((1 - 2.0**-8, 2.0**-8, 2.0**-24),) * 2, _ONE_HOT[:2]),
+}
+
 # Settings that published focal losses write into their code.
 _COMMON_PARAMS: dict[str, tuple[float | None, ...]] = {
     "gamma": (2.0, 0.5, 1.0, 1.5, 3.0, 4.0, 5.0),
     "alpha": (None, 0.25, 0.75),
 }
-_NAMED_RATIOS = {
-    -1.0: "the negative of {}; if it is a log-likelihood, pass --log-likelihood",
-    1 / math.log(2): "{} in base 2",
-    1 / math.log(10): "{} in base 10",
-}
+
+
+def other_probes(function: Function, classes: int = 5) -> Probes:
+    sets = _OTHER_ROWS[classes] if function.rows else (_OTHER_LOGITS, _OTHER_FRACTIONS)
+    return sets[function.of_probabilities]
+
+
+def far_probes(function: Function) -> Probes:
+    return _FAR[function.rows, function.of_probabilities]
 
 
 def probe_sets(function: Function | None, rows: bool) -> tuple[Probes, ...]:
@@ -76,11 +104,20 @@ def _within(function: Function, probes: Probes) -> bool:
 Observed = dict[Probes, Floats]
 
 
+CHANGES = {
+    "flipped": "{} with the labels flipped",
+    "sigmoid": "{} of a sigmoid of its input",
+    "softmax": "{} of a softmax of its input",
+}
+"""What a candidate may have done to its arguments first."""
+
+
 @dataclass(frozen=True)
 class Hypothesis:
     function: Function
     params: Params
     quantity: str = "value"
+    scale: float = 1.0
 
     def __str__(self) -> str:
         defaults = self.function.params({})
@@ -88,56 +125,78 @@ class Hypothesis:
             f"{name}={value:g}" for name, value in self.params if (name, value) not in defaults
         ]
         name = self.function.name + (f" ({', '.join(changed)})" if changed else "")
-        return name if self.quantity == "value" else f"the {self.quantity} of {name}"
+        name = name if self.quantity == "value" else f"the {self.quantity} of {name}"
+        factors = {1.0: "", -1.0: "the negative of "}
+        return factors.get(self.scale, f"{self.scale:.4g} times ") + name
 
-    def ratios(self, observed: Observed, flipped: bool = False) -> tuple[Floats, Floats]:
+    def truth(self, probes: Probes, change: str = "") -> Floats:
+        return self.scale * _truth(replace(self, scale=1.0), probes, change)
+
+    def ratios(self, observed: Observed, change: str = "") -> tuple[Floats, Floats]:
         """Output over truth at each probe in the function's domain, and the probes' labels."""
         ratios, labels = [np.empty(0)], [np.empty(0)]
         for probes, got in observed.items():
             if _within(self.function, probes):
-                truth = _truth(self, probes, flipped)
-                ratios.append(
-                    (got / truth).ravel() if got.shape == truth.shape else truth.ravel() * 0
-                )
+                truth = self.truth(probes, change)
+                if got.shape == truth.shape:
+                    ratios.append(np.where(got == truth, 1, got / truth).ravel())
+                else:
+                    ratios.append(np.zeros(truth.size))
                 labels.append(np.resize(probes.z, truth.size))
         return np.concatenate(ratios), np.concatenate(labels)
 
-    def share(self, observed: Observed, tolerance: float, flipped: bool = False) -> float:
-        ratios, _ = self.ratios(observed, flipped)
+    def share(self, observed: Observed, tolerance: float, change: str = "") -> float:
+        ratios, _ = self.ratios(observed, change)
         return float(np.mean(np.abs(ratios - 1) <= tolerance)) if len(ratios) else 0.0
+
+    def contradicted(self, observed: Observed, tolerance: float) -> bool:
+        """By a number. A NaN or an infinity is a fault in any function, and says nothing."""
+        ratios, _ = self.ratios(observed)
+        return bool((np.abs(ratios[np.isfinite(ratios)] - 1) > tolerance).any())
 
     def distance(self, observed: Observed) -> float:
         ratios, _ = self.ratios(observed)
         return float(np.nan_to_num(np.abs(ratios - 1), nan=1e9).mean()) if len(ratios) else math.inf
 
-    def relation(self, observed: Observed, tolerance: float) -> str | None:
-        """How the outputs follow from this hypothesis, if they do in a simple way."""
-        ratios, labels = self.ratios(observed)
-
-        def constant(values: Floats) -> bool:
-            return len(values) > 1 and np.ptp(values) < tolerance * abs(values[0])
-
-        if constant(ratios):
-            for ratio, wording in {1.0: "{}", **_NAMED_RATIOS}.items():
-                if abs(ratios[0] / ratio - 1) <= tolerance:
-                    return wording.format(self)
-            return f"{ratios[0]:.4g} times {self}"
-        if self.function.rows or not self.function.labelled:
+    def scaled_to(self, observed: Observed, spread: float, change: str = "") -> "Hypothesis | None":
+        """With the constant factor that makes it fit, if there is one."""
+        ratios, _ = self.ratios(observed, change)
+        if not _is_constant(ratios, spread):
             return None
-        if self.share(observed, tolerance, flipped=True) == 1:
-            return f"{self} with the labels flipped"
-        at_zero, at_one = ratios[labels == 0], ratios[labels == 1]
-        if constant(at_zero) and constant(at_one):
-            return f"{self} times {at_zero[0]:.4g} at label 0 and {at_one[0]:.4g} at label 1"
-        return None
+        noise = max(float(np.ptp(ratios) / abs(ratios[0])), 2.0**-51)
+        return replace(self, scale=_simplest(self.scale * float(np.median(ratios)), noise))
+
+    def weights(self, observed: Observed, spread: float) -> tuple[float, float] | None:
+        """The factors at labels 0 and 1, if the outputs have one for each."""
+        ratios, labels = self.ratios(observed)
+        classes = ratios[labels == 0], ratios[labels == 1]
+        if self.function.rows or not all(_is_constant(each, spread) for each in classes):
+            return None
+        return float(classes[0][0]), float(classes[1][0])
+
+
+def _is_constant(values: Floats, spread: float) -> bool:
+    return len(values) > 1 and bool(np.ptp(values) < spread * abs(values[0]))
+
+
+def _simplest(factor: float, noise: float) -> float:
+    """The number that the author most likely wrote, within the probes' own noise."""
+    plain = (1.0, 1 / math.log(2), 1 / math.log(10), float(Fraction(factor).limit_denominator(64)))
+    decimals = (float(f"{factor:.{digits}g}") for digits in range(1, 18))
+    options = (math.copysign(each, factor) for each in (*plain, *decimals))
+    return next(each for each in options if abs(each / factor - 1) <= noise)
 
 
 @functools.cache
-def _truth(hypothesis: Hypothesis, probes: Probes, flipped: bool) -> Floats:
+def _truth(hypothesis: Hypothesis, probes: Probes, change: str) -> Floats:
     target = Target(hypothesis.function, hypothesis.params, hypothesis.quantity, FLOAT64)
     x, z = probes.arrays()
+    if change == "flipped":
+        z = 1 - z
+    elif change:
+        x = np.exp(x) / (1 + np.exp(x) if change == "sigmoid" else np.exp(x).sum(-1, keepdims=True))
     if not hypothesis.function.rows:
-        pairs = zip(x.tolist(), (1 - z if flipped else z).tolist(), strict=True)
+        pairs = zip(x.tolist(), z.tolist(), strict=True)
         try:
             return np.array([float(exact_at(target, *pair).value) for pair in pairs])
         except Undecided:

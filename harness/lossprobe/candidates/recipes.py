@@ -49,6 +49,13 @@ _LIBRARIES = {
 }
 
 
+_LABELS = {
+    "int": "z.astype(int)",
+    "index": "z.argmax(axis=-1)",
+    "sign": "np.where(z == 1, 1, -1).astype(z.dtype)",
+}
+
+
 def recipe(caller: Caller, candidate: Candidate) -> str:
     """A function body that takes NumPy arrays x and z, and returns the output as float64."""
     convention, binding = caller.convention, caller.binding
@@ -93,7 +100,7 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
     lines += [
         "",
         "def loss(x, z):",
-        f"    return {'-' * candidate.hints.log_likelihood}{call}{picked}",
+        f"    return {'-' * caller.negates}{call}{picked}",
         "",
     ]
     if caller.derivatives:
@@ -105,7 +112,7 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
             "    return slope",
             "",
         ]
-    labels = {"int": "z.astype(int)", "index": "z.argmax(axis=-1)"}.get(convention.label_type, "z")
+    labels = _LABELS.get(convention.label_type, "z")
     first = "[0]" if convention.one_at_a_time and convention.reduction == "none" else ""
     function = "derivative(" * caller.derivatives + "loss" + ")" * caller.derivatives
     lines += [

@@ -1,5 +1,6 @@
 """The `lossprobe` command. Each subcommand imports what it needs when it runs."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -8,7 +9,7 @@ import click
 
 from lossprobe.cli import campaigns, listing, measuring, reporting
 from lossprobe.cli.common import COULD_NOT_RUN, complain
-from lossprobe.errors import LossprobeError
+from lossprobe.errors import InternalError, LossprobeError
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -16,7 +17,7 @@ from lossprobe.errors import LossprobeError
 def lossprobe() -> None:
     """Find where a loss function loses digits, overflows or goes wrong.
 
-    Exit status: 0 passed or compared, 1 the gate failed, 2 could not run.
+    Exit status: 0 passed or compared, 1 the gate failed, 2 could not run or could not judge.
     """
 
 
@@ -33,18 +34,30 @@ for command in (
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workers are ended too
+    for each in (signal.SIGTERM, signal.SIGHUP):  # so that workers and scratch files go too
+        if signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
+            signal.signal(each, signal.default_int_handler)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here needs its threads
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status, message = COULD_NOT_RUN, None
     try:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         status = lossprobe(prog_name="lossprobe", standalone_mode=False)
     except click.ClickException as error:
         error.show()
-        status = COULD_NOT_RUN
     except LossprobeError as error:
-        complain(str(error))
-        status = COULD_NOT_RUN
+        message = str(error)
     except click.Abort:
-        complain("interrupted")
-        status = 128 + signal.SIGINT
+        status, message = 128 + signal.SIGINT, "interrupted"
+    except SystemExit:  # click's answer to a closed pipe, whose 1 would read as a failed gate
+        message = "cannot write the output: the pipe was closed"
+    except OSError as error:
+        message = ": ".join(map(str, filter(None, [error.filename, error.strerror or error])))
+    except Exception as error:
+        message = str(InternalError.of(error))
+    if message is not None:
+        with contextlib.suppress(OSError):
+            complain(message)
+        # Or Python would try the unwritten output again as it exits, and change the status.
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     sys.exit(status)

@@ -9,6 +9,7 @@ from lossprobe.cli.common import (
     COULD_NOT_RUN,
     PASSED,
     baseline_option,
+    complain,
     out_option,
     parse_flags,
     with_options,
@@ -35,7 +36,7 @@ def compare(candidates: tuple[str, ...], out: tuple[Path, ...], **flags: Any) ->
         [api.job_for(each, parsed) for each in candidates or api.built_ins(parsed)]
     )
     presenting.show(report, out)
-    return COULD_NOT_RUN if report.run.errors else PASSED
+    return COULD_NOT_RUN if report.run.unjudged else PASSED
 
 
 @click.command()
@@ -83,6 +84,7 @@ def explain(candidate: str, out: tuple[Path, ...], **flags: Any) -> int:
     from lossprobe.cli import projects
     from lossprobe.pipeline import explaining
     from lossprobe.pipeline.running import open_pool
+    from lossprobe_reports import wording
 
     job = projects.assemble((candidate,), parsed, None, out, gated=False).jobs[0]
     with open_pool([job]) as pool:
@@ -90,4 +92,6 @@ def explain(candidate: str, out: tuple[Path, ...], **flags: Any) -> int:
     click.echo(str(explanation), nl=False)
     for path in out:
         files.write_report(run, path)
-    return PASSED
+    for line in wording.unjudged_lines(run):
+        complain(line)
+    return COULD_NOT_RUN if run.unjudged else PASSED

@@ -7,6 +7,7 @@ import click
 from lossprobe import files
 from lossprobe.api import Report
 from lossprobe.cli.common import COULD_NOT_RUN, FAILED, PASSED, complain
+from lossprobe.errors import LossprobeError
 from lossprobe.gating.baselines import Baseline
 from lossprobe_reports import wording
 from lossprobe_reports.terminal import wrap
@@ -18,44 +19,45 @@ def check_paths(out: tuple[Path, ...]) -> None:
 
 
 def show(report: Report, out: tuple[Path, ...]) -> None:
-    try:
-        for path in out if report.results else ():  # never replace a good report with an empty one
+    """Writes every file, even if one fails or nothing ran: an old report must not stand."""
+    failures = []
+    for path in out:
+        try:
             report.write(path)
-    finally:
-        click.echo(str(report), nl=False)
-    reasons = [each.reason for each in report.run.errors]
-    for reason, omission in zip(reasons, report.run.errors, strict=True):
-        if reasons.count(reason) == 1:
-            complain(wording.omission_text(omission))
-    for reason in dict.fromkeys(each for each in reasons if reasons.count(each) > 1):
-        complain(reason)
+        except LossprobeError as error:
+            failures.append(str(error))
+    click.echo(str(report), nl=False)
+    for line in wording.unjudged_lines(report.run):
+        complain(line)
+    if failures:
+        raise LossprobeError("\n".join(failures))
 
 
 def conclude(report: Report, baseline: Baseline | None) -> int:
-    if report.run.errors:
+    if report.is_inconclusive:
         return COULD_NOT_RUN
-    failed = [each for each in report.results if each.failures]
     if baseline:
         sections = {
-            f"Beyond the baseline {baseline.path}": [
-                *(
-                    f"{wording.title(each)}: {reason}"
-                    for each in failed
-                    for reason in each.failures
-                ),
-                *report.gate.lapses,
-            ],
+            f"Beyond the baseline {baseline.path}": wording.failure_lines(report.run),
             "Gone since the baseline; --update-baseline tightens it": report.gate.gone,
+            "Not gated until --update-baseline: version 1 of a baseline did not record these": [
+                *dict.fromkeys(report.gate.unpinned)
+            ],
         }
         for title, lines in sections.items():
             if lines:
                 click.echo("\n".join(["", wrap(title, 0), *map(wrap, lines)]))
     counts = {
         "accepted by the baseline": report.gate.accepted,
-        "no longer measured": len(report.gate.lapses),
+        "no longer measured": len(report.run.lapses),
+        "not judged": len(report.run.unjudged),
+        "with a hazard": sum(
+            any(each.is_hazard for each in one.findings) for one in report.results
+        ),
         "skipped": len(report.run.skipped),
     }
     extras = "".join(f"; {count} {what}" for what, count in counts.items() if count)
+    failed = sum(bool(each.failures) for each in report.results)
     word = "PASSED" if report.passed else "FAILED"
-    click.echo(f"\n{word}: {len(failed)} of {len(report.results)} results fail the gate{extras}")
+    click.echo(f"\n{word}: {failed} of {len(report.results)} results fail the gate{extras}")
     return PASSED if report.passed else FAILED

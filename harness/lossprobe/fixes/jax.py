@@ -29,3 +29,7 @@ def row_max(x: Any) -> Any:
 def first_largest(x: Any) -> Any:
     largest = x == row_max(x)  # not argmax, which fails on float64 unless x64 is on
     return largest & (largest.cumsum(axis=-1) == 1)
+
+
+def one_hot(indices: Any, like: Any) -> Any:
+    return jax.nn.one_hot(indices, like.shape[-1], dtype=like.dtype)

@@ -40,3 +40,7 @@ def row_max(x: Any) -> Any:
 
 def first_largest(x: Any) -> Any:
     return np.arange(x.shape[-1]) == x.argmax(axis=-1, keepdims=True)
+
+
+def one_hot(indices: Any, like: Any) -> Any:
+    return (np.asarray(indices)[..., None] == np.arange(like.shape[-1])).astype(like.dtype)

@@ -31,3 +31,7 @@ def row_max(x: Any) -> Any:
 
 def first_largest(x: Any) -> Any:
     return tf.one_hot(tf.argmax(x, axis=-1), x.shape[-1]) > 0
+
+
+def one_hot(indices: Any, like: Any) -> Any:
+    return tf.one_hot(tf.cast(indices, tf.int64), like.shape[-1], dtype=like.dtype)

@@ -26,3 +26,7 @@ def row_max(x: Any) -> Any:
 
 def first_largest(x: Any) -> Any:
     return torch.arange(x.shape[-1], device=x.device) == x.argmax(dim=-1, keepdim=True)
+
+
+def one_hot(indices: Any, like: Any) -> Any:
+    return (indices[..., None] == torch.arange(like.shape[-1], device=like.device)).to(like.dtype)

@@ -1,7 +1,8 @@
 """Writes a run's findings into a baseline.
 
 Where failures are scattered, their outermost point depends on the seed. So a baseline records its
-regions from a second run at half the budget: what any seed finds at the full budget lies inside.
+regions from a second run, with another seed and half the budget: what any seed finds at the full
+budget lies inside.
 """
 
 import math
@@ -25,9 +26,11 @@ def accept(
             [each for result in group for each in result.findings]
             for group in (alike, margins[key])
         )
+        # No budget moves the line of what is material, so the second run's harm is as real.
+        real += [each for each in near if each.verdict in ("wrong", "broken")]
         groups = defaultdict(list)
         for finding in (*real, *near):
-            if strict or not finding.is_note:
+            if strict or finding.sets_verdict:
                 groups[finding.kind, labels_of(finding)].append(finding)
         accepted = [
             _accepted(kind, labels, group, real, alike[0])
@@ -40,7 +43,9 @@ def accept(
             if each.witnesses or not clearly_larger(budget, each.max_ulp, key[2])
         ]
         labels = sorted({each.label_class for result in alike for each in result.by_label})
-        baseline.entries[key] = Entry(*key, labels, needed)  # type: ignore[arg-type]
+        paths = sorted({each for result in alike for each in result.paths})
+        harm = {at: share for result in alike for at, share in result.harm.items()}
+        baseline.entries[key] = Entry(*key, labels, needed, paths, harm)  # type: ignore[arg-type]
 
 
 def _accepted(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lossprobe.gating import objections
+from lossprobe.gating import objections, version_1
 from lossprobe.gating.baselines import Baseline, Entry, Key
 from lossprobe.options import Settings
 from lossprobe.pipeline.job import Job
@@ -14,10 +14,10 @@ from lossprobe_reports.model import VERDICTS, Finding, Result, Run
 @dataclass
 class Outcome:
     failures: list[tuple[Result, Finding]] = field(default_factory=list)
-    lapses: list[str] = field(default_factory=list)
-    """What the baseline lists and the run no longer measured."""
     accepted: int = 0
     gone: list[str] = field(default_factory=list)
+    unpinned: list[str] = field(default_factory=list)
+    """What entries of version 1 have no means to gate."""
 
 
 def apply(run: Run, settings: Sequence[Settings], baseline: Baseline | None = None) -> Outcome:
@@ -25,17 +25,29 @@ def apply(run: Run, settings: Sequence[Settings], baseline: Baseline | None = No
     outcome = Outcome()
     for result, own in zip(run.results, settings, strict=True):
         result.failures = []
-        for finding in result.findings:
-            serious = VERDICTS.index(finding.verdict) >= VERDICTS.index(own.fail_on)
-            if not serious and not (finding.is_note and own.strict):
-                continue
+        entry = baseline.entries.get(baseline.key_of(result)) if baseline else None
+        old = entry is not None and entry.is_of_version_1
+        if old and any(each != "reduction none" for each in result.paths):
+            outcome.unpinned.append(f"{result.candidate}: {'; '.join(result.paths)}")
+        gated = [each for each in result.findings if _is_gated(each, own, baseline is not None)]
+        for finding in gated:
+            statement = f"{finding.kind}: {wording.statement(finding, result)}"
             objection = objections.objection(baseline, result, finding) if baseline else ""
             if objection is None:
                 outcome.accepted += 1
-                continue
-            outcome.failures.append((result, finding))
-            statement = f"{finding.kind}: {wording.statement(finding, result)}"
-            result.failures.append(f"{objection}: {statement}" if objection else statement)
+            elif old and version_1.never_tested(finding, result):
+                outcome.unpinned.append(f"{wording.title(result)}: {statement}")
+            else:
+                outcome.failures.append((result, finding))
+                result.failures.append(f"{objection}: {statement}" if objection else statement)
+        if (
+            baseline
+            and gated
+            and not result.failures
+            and (grown := objections.growth(baseline, result))
+        ):
+            outcome.failures.append((result, gated[0]))
+            result.failures.append(grown)
     if baseline:
         outcome.gone = list(
             objections.gone(baseline, run.results, any(each.strict for each in settings))
@@ -43,11 +55,19 @@ def apply(run: Run, settings: Sequence[Settings], baseline: Baseline | None = No
     return outcome
 
 
+def _is_gated(finding: Finding, settings: Settings, baselined: bool) -> bool:
+    threshold = settings.fail_on or ("lossy" if baselined else "wrong")
+    serious = VERDICTS.index(finding.verdict) >= VERDICTS.index(threshold)
+    if settings.strict:
+        return serious or finding.is_note or finding.is_hazard
+    return serious and finding.reach == "working"
+
+
 def _asked(jobs: Sequence[Job], baseline: Baseline, entry: Entry) -> list[Settings]:
     return [
         job.settings
         for job in jobs
-        if baseline.name_of(job.candidate.name) == entry.candidate
+        if baseline.is_asked_for(entry, job)
         and entry.dtype in (job.settings.dtype or (entry.dtype,))
         and entry.quantity in (job.settings.quantity or (entry.quantity,))
     ]
@@ -56,15 +76,10 @@ def _asked(jobs: Sequence[Job], baseline: Baseline, entry: Entry) -> list[Settin
 def unmeasured(run: Run, jobs: Sequence[Job], baseline: Baseline, whole_project: bool) -> list[Key]:
     """The entries that should have had a result. Only a flag that narrows the run excuses one."""
     measured = set(map(baseline.key_of, run.results))
-
-    def wanted(entry: Entry) -> bool:
-        functions = ((each.function, each.param) for each in _asked(jobs, baseline, entry))
-        return any(name in (None, entry.function) and not params for name, params in functions)
-
     return [
         key
         for key, entry in baseline.entries.items()
-        if key not in measured and (whole_project or wanted(entry))
+        if key not in measured and (whole_project or _asked(jobs, baseline, entry))
     ]
 
 
@@ -74,16 +89,23 @@ def lapses(run: Run, jobs: Sequence[Job], baseline: Baseline, whole_project: boo
         for key in unmeasured(run, jobs, baseline, whole_project)
     ]
     for key, results in baseline.grouped(run.results).items():
-        entry, tested = (
-            baseline.entries.get(key),
-            {each.label_class for result in results for each in result.by_label},
-        )
-        if entry and any(
-            not each.labels and not each.inputs for each in _asked(jobs, baseline, entry)
-        ):
+        if (entry := baseline.entries.get(key)) is None:
+            continue
+        asked = _asked(jobs, baseline, entry)
+        tested = {each.label_class for result in results for each in result.by_label}
+        if any(not each.labels and not each.inputs for each in asked):
             found += [
                 f"{' '.join(key)} is no longer measured at labels {each}"
                 for each in entry.labels
                 if each not in tested
             ]
+        paths = [*dict.fromkeys(each for result in results for each in result.paths)]
+        # A flag that picks one path excuses the others, but not a change in the one that it picks.
+        picked = any(each.hints.reduction or each.hints.label_type for each in asked)
+        lost = [each for each in entry.paths if each not in paths]
+        if lost and not (picked and set(paths) <= set(entry.paths)):
+            found.append(
+                f"{' '.join(key)} had {'; '.join(lost)} in the baseline, and now has "
+                + "; ".join(paths)
+            )
     return found

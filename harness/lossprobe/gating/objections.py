@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from lossprobe.gating import version_1
 from lossprobe.gating.baselines import Baseline, ends_of, labels_of
+from lossprobe.scoring.kinds import MATERIAL_SHARE, MATERIAL_ULPS
 from lossprobe_reports import numbers
 from lossprobe_reports.changes import clearly_larger
 from lossprobe_reports.model import VERDICT_OF_KIND, Finding, Result
@@ -13,24 +15,56 @@ _EXACT_SLACK, _SCATTERED_SLACK = 0.03, 0.5
 _ORDINARY_BINADES = (-8, 11)  # outside them a search is too sparse to place a scattered edge
 
 
+_ROW_SLACK = 3  # times: rows are searched too thinly to place an onset more closely
+_GROWTH = 2  # times, at a fixed input: another CPU's libm does not double a material error
+_LESSER = {"lost-digits": ("wrong-value",), "clipped": ("lost-digits", "wrong-value")}
+"""For a kind, the graver ones whose acceptance covers it."""
+
+
 def objection(baseline: Baseline, result: Result, finding: Finding) -> str | None:
     """How a finding goes beyond what was accepted."""
     entry = baseline.entries.get(baseline.key_of(result))
-    # Where a wrong value is accepted, so is the lesser fault.
-    kinds = (finding.kind, "wrong-value") if finding.kind == "lost-digits" else (finding.kind,)
+    if entry is None:
+        return "a new kind"
+    old = entry.is_of_version_1
+    kinds = {finding.kind, *_LESSER.get(finding.kind, ())}
+    kinds |= version_1.former_kinds(finding, result) if old else set()
     known = [
         each
-        for each in (entry.accepted if entry else [])
-        if each.kind in kinds and each.labels == labels_of(finding)
+        for each in entry.accepted
+        if each.kind in kinds
+        and each.labels == labels_of(finding)
+        and (each.witnesses or finding.verdict not in ("wrong", "broken"))
     ]
     if not known:
         return "a new kind"
     ranges = [text for each in known for text in each.ranges]
-    if not _covered(finding, result, list(map(ends_of, ranges))):
+    if old and version_1.comes_nearer(finding, result, known):
+        return "harm at a milder input"
+    rows = isinstance(finding.witness.inputs[0], list)
+    if not (old and rows) and not _covered(finding, result, list(map(ends_of, ranges))):
         return f"a wider region than {' and '.join(ranges)}"
     accepted = max(each.max_ulp for each in known)
-    if not finding.is_note and clearly_larger(finding.worst.ulp, accepted, result.dtype):
+    comparable = not finding.is_note and not (old and version_1.has_new_error(finding))
+    if comparable and clearly_larger(finding.worst.ulp, accepted, result.dtype):
         return f"a larger error than {numbers.ulps(accepted)} ULP"
+    return None
+
+
+def growth(baseline: Baseline, result: Result) -> str | None:
+    """The first fixed input at which the harm is clearly more than was accepted."""
+    entry = baseline.entries.get(baseline.key_of(result))
+    if entry is None or entry.is_of_version_1:
+        return None
+    least = max(MATERIAL_SHARE, MATERIAL_ULPS * 2.0 ** (1 - numbers.GRIDS[result.dtype][0]))
+
+    def text(share: float | None) -> str:
+        return "no answer" if share is None else f"off by {share:.2%}" if share else "no harm"
+
+    for at, now in sorted(result.harm.items(), key=lambda each: (len(each[0]), each[0])):
+        before = entry.harm.get(at, 0.0)
+        if before is not None and (now is None or now > _GROWTH * max(before, least)):
+            return f"more harm at {at} ({text(now)}, and the baseline has {text(before)})"
     return None
 
 
@@ -50,8 +84,15 @@ def gone(baseline: Baseline, results: Sequence[Result], strict: bool) -> Iterato
 
 def _covered(finding: Finding, result: Result, known: list[tuple[float, float]]) -> bool:
     low, high = map(float.fromhex, finding.range)
-    if isinstance(finding.witness.inputs[0], list) or math.isnan(low) or finding.is_note:
-        return True  # rows, batches and notes have no range that a seed would leave alone
+    if finding.witness.batch or math.isnan(low) or finding.is_note:
+        return True  # these have no range that a seed would leave alone
+    if isinstance(finding.witness.inputs[0], list):
+
+        def onset(ends: tuple[float, float]) -> float:
+            """As a logit's size, from 1 up."""
+            return max(-math.log(ends[1] or 1e-320) if result.variable == "p" else ends[0], 1)
+
+        return _ROW_SLACK * onset((low, high)) >= min(map(onset, known), default=math.inf)
     loose = (
         finding.scattered
         or finding.label_class == "soft"

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe.errors import InternalError
+from lossprobe.errors import SelfCheckError
 from lossprobe.oracle.compiling import Kernel, jit, vectorise
 from lossprobe.oracle.frame import Column, Variable
 from lossprobe.oracle.interpolation import (
@@ -93,7 +93,7 @@ class Blocks:
         allowed = ORACLE_BOUND + RELATIVE_BOUND * peaks
         worst = np.abs(np.array([errors[:, _WORST], errors.max(axis=1)]) - peaks)
         if (kinds != claimed_kinds[:, None]).any() or not (worst <= allowed).all():
-            raise InternalError(
+            raise SelfCheckError(
                 "self-check failed: the polynomials of a float32 sweep disagree with the oracle. "
                 "This is a fault in lossprobe, not in the candidate."
             )
@@ -147,14 +147,14 @@ def _trace_scores(
     kinds: Column,
 ) -> None:
     limits, walk = load_limits(settings.spread), _Walk(lanes)
-    values, magnitudes, leverages = (_polynomial(fit, part) for part in range(3))
+    values, magnitudes, allowances = (_polynomial(fit, part) for part in range(3))
     centre, radius, z = map(fit.spread, (CENTRE, RADIUS, LABEL))
     with gots.each() as at:
         t = walk.t
         exact = t.polynomial(values)
         truth = exact, t.polynomial(magnitudes) if differences else abs(exact)
-        leverage = functools.partial(t.polynomial, leverages)
-        error, kind = score(t.fma(radius, centre), z, gots.load(at), truth, leverage, limits)
+        allowance = functools.partial(t.polynomial, allowances)
+        error, kind = score(t.fma(radius, centre), z, gots.load(at), truth, allowance, limits)
         errors.store(at, error)
         kinds.store(at, kind)
         walk.advance(error)

@@ -1,5 +1,6 @@
 """Turns Python into cached machine code through Numba."""
 
+import contextlib
 import functools
 import hashlib
 import types
@@ -38,9 +39,29 @@ def jit(
     copy = types.FunctionType(function.__code__, function.__globals__ | names)
     copy.__qualname__ = f"{function.__name__}_{variant}_{_source_fingerprint()}"
     try:
-        return compiler(copy, cache=True)
+        cached = compiler(copy, cache=True)
     except RuntimeError:  # no writable cache folder
         return compiler(copy)
+    return _despite_its_cache(cached, compiler(copy)) if compiler is _FOR_THE_CPU else cached
+
+
+def _despite_its_cache(cached: Any, uncached: Kernel) -> Kernel:
+    """A full disk or a damaged cache file raises before the kernel runs, so it can run again."""
+    chosen = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal chosen
+        if chosen is None:
+            try:
+                result, chosen = cached(*arguments), cached
+                return result
+            except Exception:
+                chosen = uncached
+                with contextlib.suppress(Exception):
+                    cached.recompile()  # empties its index, so that the next run writes it anew
+        return chosen(*arguments)
+
+    return call
 
 
 def vectorise(trace: Callable[..., None]) -> Any:

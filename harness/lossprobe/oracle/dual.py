@@ -1,4 +1,4 @@
-"""A number with its derivative. Run on a dual label, any formula gives its own label leverage."""
+"""A number with its derivative. Run on one, a formula says how far an input's rounding moves it."""
 
 from typing import Any, Self
 
@@ -19,6 +19,10 @@ class Dual(Number):
     @property
     def sign(self) -> Any:
         return self.value.sign
+
+    @property
+    def huge(self) -> Self:
+        return self.like(self.value.huge)
 
     def _add(self, other: Self) -> Self:
         return type(self)(self.value + other.value, self.slope + other.slope)

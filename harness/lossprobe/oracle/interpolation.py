@@ -27,7 +27,7 @@ CENTRE, RADIUS, LABEL, CALM_MISS, ULP, NEEDS_NUMBER, ROUNDS_TO = range(3 * TERMS
 
 class Fits(NamedTuple):
     rows: Floats
-    """For each block, the polynomials in [-1, 1] for value, magnitude and leverage, and then:
+    """For each block, the polynomials in [-1, 1] for value, magnitude and allowance, and then:
     its CENTRE, RADIUS and LABEL; the CALM_MISS below which an output needs no closer look; the ULP;
     NEEDS_NUMBER if nothing could excuse a NaN or an infinity; the infinity that it all ROUNDS_TO.
     """
@@ -44,7 +44,7 @@ def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> F
     truth_kernel(target)(settings(target), xs, np.full_like(xs, label), *outputs)
     outputs[np.abs(outputs) < _NEGLIGIBLE] = 0
     truths = outputs[:, : nodes.size].reshape(3, *nodes.shape)
-    values, magnitudes, leverages = truths
+    values, magnitudes, allowances = truths
 
     # Fitted as offsets from the middle node, so that the fit's own rounding is negligible.
     middle = truths[..., TERMS, None]
@@ -52,7 +52,7 @@ def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> F
     fits[..., :1] += middle
     misses = np.abs(fits @ _AT_EXTREMA.T - truths[..., ::2]).max(axis=2)
     size = np.maximum(magnitudes.min(axis=1), target.format.smallest_normal)
-    coarse_size = np.maximum(np.abs(leverages).min(axis=1), np.maximum(size, 1))
+    coarse_size = np.maximum(allowances.min(axis=1), np.maximum(size, 1))
     usable = (misses <= _TOLERANCE * np.array([size, size, coarse_size])).all(axis=0)
     misread = (np.abs(firsts) < target.limits.flushed_below) | (
         0 < label < target.limits.flushed_below

@@ -14,6 +14,7 @@ from lossprobe.oracle.compiling import Kernel, kernel
 from lossprobe.oracle.dual import Dual
 from lossprobe.oracle.frame import Column
 from lossprobe.oracle.lanes import Lanes
+from lossprobe.oracle.number import where
 from lossprobe.oracle.rows import Rows
 from lossprobe.oracle.scorer import Setting, load_limits, score, sum_terms
 from lossprobe.oracle.wide import Wide
@@ -21,10 +22,13 @@ from lossprobe.scoring.floats import Floats
 from lossprobe.scoring.kinds import Limits
 from lossprobe.scoring.target import Target
 
+_SCALE = len(Limits._fields)
+
 
 def settings(target: Target) -> Floats:
-    """The first argument of every kernel: the limits, then the function's parameters."""
-    return np.array([*target.limits, *(value or 0 for _, value in target.params)], np.float64)
+    """The first argument of every kernel: the limits, the scale, then the function's parameters."""
+    params = (value or 0 for _, value in target.params)
+    return np.array([*target.limits, target.scale, *params], np.float64)
 
 
 class Formula:
@@ -38,11 +42,12 @@ class Formula:
         defaults = dict(target.function.params({}))
         # A parameter at its default is left out, so that it costs nothing.
         self.slots = {
-            name: len(Limits._fields) + at
+            name: _SCALE + 1 + at
             for at, (name, value) in enumerate(target.params)
             if value != defaults[name]
         }
-        number = "wide" if self.wide else "plain"
+        self.scaled = target.scale != 1
+        number = ("wide" if self.wide else "plain") + "_scaled" * self.scaled
         self.variant = "_".join([target.function.module, target.quantity, number, *self.slots])
 
     def lift(self, lanes: Any) -> Any:
@@ -54,25 +59,40 @@ class Formula:
             return functools.partial(self.definition, **params)
         return lambda x, _z: self.definition(x, **params)
 
+    def truth(self, setting: Setting, terms: Any) -> tuple[Any, Any]:
+        """The value and magnitude, at the candidate's scale, of what a formula returned."""
+        value, magnitude = sum_terms(terms)
+        if not self.scaled:
+            return value, magnitude
+        scale = self.lift(setting(_SCALE))
+        return value * scale, magnitude * scale
+
+    def allowance(self, setting: Setting, x: Lanes, z: Lanes) -> Any:
+        """`allowances.of_point`, by running the formula on dual numbers."""
+        limits, formula = load_limits(setting), self.bind(setting)
+        half_ulp, at = (-limits.precision).power_of_two(), (self.lift(x), self.lift(z))
+
+        def moved(*inputs: Any) -> Any:
+            dual = next(each for each in inputs if isinstance(each, Dual))
+            total = dual.like(sum_terms(formula(*inputs))[0])
+            return self.truth(setting, total.slope)[1]
+
+        rounding = self.lift(abs(x).at_least(limits.smallest_normal)) * half_ulp
+        total = where((x == 0) | (x == 1), 0, moved(Dual(at[0], rounding), at[1]))
+        if self.labelled:
+            by_label = moved(at[0], Dual(at[1], self.lift(2 * half_ulp)))
+            total = total + where((z > 0) & (z < 1), by_label, 0)
+        return total
+
     def scorer(self, setting: Setting) -> Callable[[Lanes, Lanes, Lanes], tuple[Lanes, Lanes]]:
         """(x, z, got) -> (error, kind), for an elementwise function."""
         limits, formula = load_limits(setting), self.bind(setting)
 
         def scored(x: Lanes, z: Lanes, got: Lanes) -> tuple[Lanes, Lanes]:
-            inputs = self.lift(x), self.lift(z)
-            leverage = functools.partial(_leverage, formula, *inputs) if self.labelled else None
-            return score(x, z, got, sum_terms(formula(*inputs)), leverage, limits)
+            truth = self.truth(setting, formula(self.lift(x), self.lift(z)))
+            return score(x, z, got, truth, lambda: self.allowance(setting, x, z), limits)
 
         return scored
-
-
-def _leverage(formula: Callable[..., Any], x: Any, z: Any) -> Any:
-    """z * df/dz."""
-    dual = Dual(z, z)
-    result = formula(x, dual)
-    return sum(
-        dual.like(term).slope for term in (result if isinstance(result, tuple) else [result])
-    )
 
 
 def elementwise_kernel(target: Target) -> Kernel:
@@ -92,14 +112,15 @@ def elementwise_kernel(target: Target) -> Kernel:
 
 
 def truth_kernel(target: Target) -> Kernel:
-    """(settings, x, z) -> (values, magnitudes, leverages), for formats of up to 32 bits."""
+    """(settings, x, z) -> (values, magnitudes, allowances), for formats of up to 32 bits."""
     fast = Formula(target)
 
     def trace(settings: Column, xs: Column, zs: Column, *outputs: Column) -> None:
         formula = fast.bind(settings.spread)
         with xs.each() as at:
             x, z = xs.load(at), zs.load(at)
-            results = *sum_terms(formula(x, z)), _leverage(formula, x, z)
+            truth = fast.truth(settings.spread, formula(x, z))
+            results = *truth, fast.allowance(settings.spread, x, z)
             for column, result in zip(outputs, results, strict=True):
                 column.store(at, result)
 
@@ -107,21 +128,23 @@ def truth_kernel(target: Target) -> Kernel:
 
 
 def rows_kernel(target: Target) -> Kernel:
-    """(settings, x, t, each row's telltale input and label, got) -> (errors, kinds).
+    """(settings, x, t, each row's telltale, label and pole, allowance, got) -> (errors, kinds).
 
-    x and t are (classes, rows), as are the last three for a gradient.
+    x and t are (classes, rows), as are the last four for a gradient.
     """
     fast = Formula(target)
 
     def trace(settings: Column, xs: Column, labels: Column, *columns: Column) -> None:
-        telltales, softness, gots, errors, kinds = columns
+        telltales, softness, poles, allowances, gots, errors, kinds = columns
         limits, formula = load_limits(settings.spread), fast.bind(settings.spread)
         with telltales.each() as first:
             rows = Rows(xs, labels, first, telltales.size, fast.lift)
             x, z = telltales.load(first), softness.load(first)
 
             def emit(at: Any, terms: Any) -> None:
-                error, kind = score(x, z, gots.load(at), sum_terms(terms), None, limits)
+                truth, got = fast.truth(settings.spread, terms), gots.load(at)
+                allowance = functools.partial(allowances.load, at)
+                error, kind = score(x, z, got, truth, allowance, limits, poles.load(first))
                 errors.store(at, error)
                 kinds.store(at, kind)
 

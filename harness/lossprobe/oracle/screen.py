@@ -7,9 +7,10 @@ import numpy as np
 
 from lossprobe.oracle import kernels
 from lossprobe.oracle.lanes import WIDTH
+from lossprobe.scoring import allowances
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.judging import ORACLE_BOUND, Ruling, cross_examine, judge
-from lossprobe.scoring.kinds import DOUBTFUL
+from lossprobe.scoring.judging import ORACLE_BOUND, Ruling, cross_examine, judge, without_value
+from lossprobe.scoring.kinds import DOUBTFUL, Kind
 from lossprobe.scoring.tally import Group
 from lossprobe.scoring.target import Target
 
@@ -59,8 +60,9 @@ class Screen:
         """Flat scores, row by row: one a row for a value, one a class for a gradient."""
         sizes = np.where(np.isnan(x), -2, np.where(np.isinf(x), -1, np.abs(x)))
         telltales = x[np.arange(len(x)), np.where(x == 0, np.inf, sizes).argmin(axis=1)]
+        leeway = allowances.to_pole(x, labels), allowances.of_rows(self._target, x, labels)
         inputs: list[Array] = [
-            _whole_vectors(each.T) for each in (x, labels, telltales, softness, got)
+            _whole_vectors(each.T) for each in (x, labels, telltales, softness, *leeway, got)
         ]
         errors, kinds = np.empty(inputs[-1].shape), np.empty(inputs[-1].shape, np.uint8)
         arrays = [*(each.ravel() for each in inputs), errors.ravel(), kinds.ravel()]
@@ -71,8 +73,11 @@ class Screen:
             group = Group(tuple(x[row].tolist()), tuple(labels[row].tolist()), element)
             return group, judge(self._target, 0.0, float(softness[row]), float(got.flat[at]), group)
 
-        flat_errors, flat_kinds = errors[..., : len(x)].T.ravel(), kinds[..., : len(x)].T.ravel()
-        return self._review(rule, flat_errors, flat_kinds, cost=1 + x.shape[1] // 64)
+        errors, kinds = errors[..., : len(x)].T, kinds[..., : len(x)].T
+        blank = without_value(x)
+        errors[blank] = 0
+        kinds[blank] = np.where(np.isfinite(got[blank]), Kind.CAPPED, Kind.UNDEFINED)
+        return self._review(rule, errors.ravel(), kinds.ravel(), cost=1 + x.shape[1] // 64)
 
     def _review(
         self,

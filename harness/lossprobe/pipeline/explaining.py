@@ -5,8 +5,10 @@ import dataclasses
 from lossprobe import options, witnesses
 from lossprobe.candidates.convention import Candidate, Hints
 from lossprobe.errors import LossprobeError
+from lossprobe.fixes.printing import Fix
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import Admitted, admit
+from lossprobe.pipeline.findings import where_possible
 from lossprobe.pipeline.job import Job
 from lossprobe.pipeline.points import given_point
 from lossprobe.pipeline.running import run_jobs
@@ -37,15 +39,26 @@ def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
     )
     diagnosis = Diagnosis(untraced="it gives no result to trace")
     admitted = _admit(pool, Job(job.candidate, settings))
-    if finding is None or finding.kind not in ("exception", "crash", "hang"):
-        point = given_point(admitted.subject, settings)._replace(got=float.fromhex(witness.got))
+    if finding is None or finding.kind not in ("exception", "crash", "hang", "no-gradient"):
+        summary = finding.path if finding else ""
+        subject = next(
+            (
+                each.subject
+                for each in admitted.others
+                if each.subject.convention.summary == summary
+            ),
+            admitted.subject,
+        )
+        point = given_point(subject, settings)._replace(got=float.fromhex(witness.got))
         if point.group is not None:
             point = point._replace(group=point.group._replace(element=witness.element))
-        traced = pool.run(Diagnose(admitted.subject, point))
-        diagnosis = diagnosis if isinstance(traced, Death) else traced
+        (traced,) = where_possible(pool, [Diagnose(subject, point)])
+        diagnosis = (
+            Diagnosis(untraced=f"tracing failed ({traced})") if isinstance(traced, str) else traced
+        )
     explanation = Explanation(result, finding, witness, diagnosis)
-    if finding is not None and admitted.subject.target.function.compiled:
-        _try_fix(pool, admitted, settings, explanation)
+    if finding is not None and not result.untested and (fix := admitted.fix()):
+        _try_fix(pool, admitted, fix, settings, explanation)
     return run, explanation
 
 
@@ -66,7 +79,7 @@ def _at_witness(settings: Settings, witness: Witness, dtype: str) -> Settings:
 
 def _run(pool: Pool, job: Job) -> Run:
     run, _ = run_jobs(pool, [job])
-    if run.errors:
+    if not run.results:
         raise LossprobeError(wording.omission_text(run.errors[0]))
     return run
 
@@ -88,10 +101,11 @@ def _speed(pool: Pool, admitted: Admitted) -> float | None:
     return ordinary[-1].ns_per_element if ordinary else None
 
 
-def _try_fix(pool: Pool, before: Admitted, settings: Settings, explanation: Explanation) -> None:
+def _try_fix(
+    pool: Pool, before: Admitted, fix: Fix, settings: Settings, explanation: Explanation
+) -> None:
     """The printed text itself is what runs."""
     subject, result = before.subject, explanation.result
-    fix = before.fix()
     explanation.fix, explanation.fix_library = fix.source, fix.library
     if explanation.witness.batch is not None:
         explanation.advice = (
@@ -103,14 +117,18 @@ def _try_fix(pool: Pool, before: Admitted, settings: Settings, explanation: Expl
             "This is the stable value; differentiate its terms in the same branches."
         )
         return
-    if subject.convention.reduction != "none":
-        explanation.advice = (
-            f"It is elementwise: take its {subject.convention.reduction} as yours does."
-        )
+    for reduction in {each.subject.convention.reduction for each in before.paths} - {"none"}:
+        explanation.advice = f"It is elementwise: take its {reduction} as yours does."
     explanation.ns_before = _speed(pool, before)
     path = pool.scratch / "fix.py"
     path.write_text(fix.source, encoding="utf-8")
-    hints = Hints(library=fix.library, device=settings.hints.device)
+    convention = subject.convention
+    hints = Hints(
+        library=fix.library,
+        device=settings.hints.device,
+        label_type=None if convention.rows else convention.label_type,
+        log_likelihood=convention.negated != settings.hints.log_likelihood,
+    )
     params = tuple(
         pair for pair in subject.target.params if pair not in subject.target.function.params({})
     )

@@ -1,25 +1,28 @@
 """From a merged tally to findings and maxima, each recomputed in mpmath."""
 
+import contextlib
 import dataclasses
 import math
+from collections.abc import Sequence
 
-from lossprobe.errors import LossprobeError
+from lossprobe.errors import LossprobeError, SelfCheckError
 from lossprobe.functions import Function
 from lossprobe.options import Settings
+from lossprobe.pipeline.admitting import Admitted
 from lossprobe.pipeline.replays import replay_command
 from lossprobe.scoring.cells import LABEL_CLASSES, SOFT
-from lossprobe.scoring.kinds import SCORED, Kind
-from lossprobe.scoring.regions import regions_of
-from lossprobe.scoring.tally import Tally
+from lossprobe.scoring.kinds import NO_LIMIT, SCORED, Kind
+from lossprobe.scoring.regions import Region, regions_of
+from lossprobe.scoring.tally import Entry, Point, Tally
 from lossprobe.tasks.confirming import Confirmed, ConfirmPoints, ConfirmRegion
 from lossprobe.tasks.explaining import Diagnose
 from lossprobe.tasks.subject import Labels, Subject
 from lossprobe.workers.pool import Outcome, Pool, Task
 from lossprobe.workers.process import Death
-from lossprobe_reports.model import VERDICT_OF_KIND, Finding, Witness
+from lossprobe_reports.model import VERDICT_OF_KIND, VERDICTS, Diagnosis, Finding, Witness
 
 _DIAGNOSED = (*SCORED[1:], Kind.OVERFLOW, Kind.NAN)
-_DIAGNOSED_NOTES = (Kind.FLUSH_TO_ZERO, Kind.INFINITE_INPUT)  # when asked for by --at
+_DIAGNOSED_NOTES = (*NO_LIMIT, Kind.FLUSH_TO_ZERO, Kind.CAPPED)  # when asked for by --at
 _CONTENDERS = 3  # the oracle's own error can reorder the very top
 
 
@@ -57,7 +60,7 @@ def _surely(pool: Pool, task: Task[Outcome]) -> Outcome:
 
 
 def confirm_maxima(pool: Pool, subject: Subject, tally: Tally) -> dict[int, Confirmed]:
-    """Each label class's worst point. One that mpmath fails and the oracle passed is tallied."""
+    """A path's worst point in each label class. One that only mpmath fails is tallied."""
     contenders = []
     for label_class in range(LABEL_CLASSES):
         scored = [
@@ -65,7 +68,9 @@ def confirm_maxima(pool: Pool, subject: Subject, tally: Tally) -> dict[int, Conf
             for place, entry in tally.entries.items()
             if place.label_class == label_class
             and place.kind in SCORED
-            and math.isfinite(entry.worst.x)
+            and place.path == subject.path
+            and (math.isfinite(entry.worst.x) or entry.worst.group is not None)
+            and not math.isnan(entry.worst.x)
             and math.isfinite(entry.worst.got)
         ]
         contenders += sorted(scored, key=lambda each: each[1].severity, reverse=True)[:_CONTENDERS]
@@ -73,7 +78,7 @@ def confirm_maxima(pool: Pool, subject: Subject, tally: Tally) -> dict[int, Conf
     maxima: dict[int, Confirmed] = {}
     for (place, point), confirmed in zip(contenders, _surely(pool, task), strict=True):
         if place.kind == Kind.OK and confirmed.kind != Kind.OK:
-            tally.record(confirmed.kind, point)
+            tally.add(place._replace(kind=confirmed.kind), Entry(1, point, point, point))
         best = maxima.setdefault(place.label_class, confirmed)
         if confirmed.point.error > best.point.error:
             maxima[place.label_class] = confirmed
@@ -81,50 +86,94 @@ def confirm_maxima(pool: Pool, subject: Subject, tally: Tally) -> dict[int, Conf
 
 
 def confirm_findings(
-    pool: Pool, subject: Subject, settings: Settings, labels: Labels, tally: Tally
+    pool: Pool, paths: Sequence[Admitted], settings: Settings, labels: Labels, tally: Tally
 ) -> list[Finding]:
-    function = subject.target.function
+    """In the order of their harm."""
     simplifies = settings.at is None and settings.inputs is None
-    tasks = [ConfirmRegion(subject, each, None in labels, simplifies) for each in regions_of(tally)]
-    soft = [each for each in labels if each is None or 0 < each < 1]
+    tasks = [
+        ConfirmRegion(paths[each.place.path].subject, each, None in labels, simplifies)
+        for each in regions_of(tally)
+    ]
     findings, diagnosable = [], []
-    for task, outcome in zip(tasks, list(pool.map(tasks)), strict=True):
-        if isinstance(outcome, Death):  # on the way to a simpler witness
+    for task, outcome in zip(tasks, where_possible(pool, tasks), strict=True):
+        if isinstance(outcome, str):  # on the way to a simpler witness
             outcome = _surely(pool, dataclasses.replace(task, calls_candidate=False))
-        (worst, witness), region = outcome, task.region
+        worst, witness = outcome
         if worst.kind == Kind.OK:
             continue  # the oracle was in doubt, and mpmath passes even the worst of them
-        label = (
-            (soft[0] if len(soft) == 1 else None)
-            if region.label_class == SOFT
-            else float(region.label_class)
-        )
-        shown = witness_of(subject, witness)
-        findings.append(
-            Finding(
-                worst.kind.label,
-                None if label is None or function.rows or not function.labelled else label.hex(),
-                class_name(function, region.label_class),
-                (region.entry.lowest.x.hex(), region.entry.highest.x.hex()),
-                max(region.entry.points, 1),
-                region.scattered,
-                shown,
-                witness_of(subject, worst),
-                replay_command(subject, settings, worst.kind, shown),
-            )
-        )
+        path = paths[task.subject.path]
+        findings.append(_finding(path, settings, labels, task.region, worst, witness))
         if worst.kind in _DIAGNOSED or (settings.at and worst.kind in _DIAGNOSED_NOTES):
-            diagnosable.append((findings[-1], Diagnose(subject, witness.point)))
-    diagnoses = pool.map(task for _, task in diagnosable)
+            diagnosable.append((findings[-1], Diagnose(path.subject, witness.point)))
+    diagnoses = where_possible(pool, [task for _, task in diagnosable])
     for (finding, _), diagnosis in zip(diagnosable, diagnoses, strict=True):
-        finding.diagnosis = None if isinstance(diagnosis, Death) else diagnosis
-    # Within a kind, hard labels and ordinary inputs first: those are what users meet.
-    order = list(VERDICT_OF_KIND)
-    return sorted(
-        findings,
-        key=lambda each: (
-            order.index(each.kind),
-            each.label_class == "soft",
-            min(abs(float.fromhex(end)) for end in each.range) > 1024,
-        ),
+        if isinstance(diagnosis, str):
+            diagnosis = Diagnosis(untraced=f"tracing failed ({diagnosis})")
+        finding.diagnosis = diagnosis
+    function = paths[0].subject.target.function
+    return sorted(findings, key=lambda each: _rank(each, function))
+
+
+def where_possible(pool: Pool, tasks: Sequence[Task[Outcome]]) -> list[Outcome | str]:
+    """For work that adds detail: each outcome, or why there is none. The verdict stands anyway."""
+    outcomes: list[Outcome | str] = []
+    while len(outcomes) < len(tasks):
+        try:
+            with contextlib.closing(pool.map(tasks[len(outcomes) :])) as remaining:
+                for each in remaining:
+                    outcomes.append(each.cause if isinstance(each, Death) else each)
+        except SelfCheckError:
+            raise
+        except LossprobeError as error:
+            outcomes.append(str(error))
+    return outcomes
+
+
+def _harshness(x: float, function: Function) -> float:
+    """How far an input lies from the mildest: a logit of 0, or a probability of a half."""
+    if math.isnan(x):
+        return math.inf
+    return -min(x, 1 - x) if function.of_probabilities else abs(x)
+
+
+def _rank(finding: Finding, function: Function) -> tuple[object, ...]:
+    """What sets the verdict, then the rest; each by verdict, then onset. Batches follow points."""
+    return (
+        not finding.sets_verdict,
+        -VERDICTS.index(finding.verdict),
+        finding.witness.batch is not None,
+        _harshness(float.fromhex(finding.onset or "nan"), function),
+        finding.label_class == "soft",
+        list(VERDICT_OF_KIND).index(finding.kind),
+    )
+
+
+def _finding(
+    path: Admitted,
+    settings: Settings,
+    labels: Labels,
+    region: Region,
+    worst: Confirmed,
+    witness: Confirmed,
+) -> Finding:
+    subject, function, label_class = path.subject, path.subject.target.function, region.place[0]
+    soft = [each for each in labels if each is None or 0 < each < 1]
+    label = float(label_class) if label_class != SOFT else soft[0] if len(soft) == 1 else None
+    onset: Point = min(region.points, key=lambda each: _harshness(each.x, function))
+    shown, kind = witness_of(subject, witness), worst.kind
+    missing = subject.lacks_gradient and kind in (Kind.EXCEPTION, Kind.WRONG_VALUE)
+    return Finding(
+        "no-gradient" if missing else kind.label,
+        None if label is None or function.rows or not function.labelled else label.hex(),
+        class_name(function, label_class),
+        (region.entry.lowest.x.hex(), region.entry.highest.x.hex()),
+        max(region.entry.points, 1),
+        region.scattered,
+        shown,
+        witness_of(subject, worst),
+        replay_command(subject, settings, kind, shown),
+        reach="working" if region.is_working(onset, subject.working) else "extreme",
+        onset=onset.x.hex(),
+        path=subject.convention.summary if subject.path else "",
+        recipe=path.traits.recipe if subject.path else "",
     )

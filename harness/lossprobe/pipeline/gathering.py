@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from lossprobe.functions import Interval
 from lossprobe.pipeline.quarantine import investigate
 from lossprobe.scoring.tally import Tally
 from lossprobe.tasks.subject import Subject
@@ -19,9 +20,8 @@ _MOST_DEATHS = 4
 @dataclass
 class Gathering:
     pool: Pool
-    subject: Subject
-    """With the quarantine so far."""
     tally: Tally = field(default_factory=Tally)
+    quarantine: tuple[Interval, ...] = ()
     deaths: int = 0
     complete: bool = True
     """False once a task has been given up."""
@@ -29,6 +29,10 @@ class Gathering:
     @staticmethod
     def gives_up_at(deaths: int) -> bool:
         return deaths >= _MOST_DEATHS
+
+    def careful(self, subject: Subject) -> Subject:
+        """With the quarantine so far, which holds for every path."""
+        return dataclasses.replace(subject, quarantine=self.quarantine)
 
     def run(
         self, tasks: Callable[[], Iterator[Any]], advance: Callable[[int], object] = int
@@ -38,20 +42,22 @@ class Gathering:
         while not self.gives_up_at(self.deaths):
             remaining = itertools.islice(tasks(), done, None)
             ours, theirs = itertools.tee(
-                dataclasses.replace(each, subject=self.subject) for each in remaining
+                dataclasses.replace(each, subject=self.careful(each.subject)) for each in remaining
             )
             with contextlib.closing(self.pool.map(theirs)) as outcomes:
                 for task, outcome in zip(ours, outcomes, strict=True):
                     if isinstance(outcome, Death):
                         break
-                    self.tally.absorb(outcome)
-                    advance(task.points)
+                    self.tally.absorb(outcome, task.subject.path)
+                    advance(0 if task.subject.path else task.points)
                     done += 1
                 else:
                     return
             self.deaths += 1
-            before, self.subject = self.subject, investigate(self.pool, task, outcome, self.tally)
-            if self.subject.quarantine == before.quarantine:
+            found, before = Tally(), self.quarantine
+            self.quarantine = investigate(self.pool, task, outcome, found).quarantine
+            self.tally.absorb(found, task.subject.path)
+            if self.quarantine == before:
                 self.complete = False
                 done += 1
         self.complete = False

@@ -1,5 +1,6 @@
 """Opens an `--inputs` file without unpickling it or reading it whole."""
 
+import re
 import shutil
 import tempfile
 import zipfile
@@ -14,14 +15,19 @@ from lossprobe.options import DTYPES
 from lossprobe.parsing import MOST_ITEMS
 from lossprobe.tasks.given import Stored
 
-_INPUT_NAMES = ("logits", "probs", "x", "p", "inputs", "y_pred", "arr_0")
-_LABEL_NAMES = ("labels", "targets", "z", "y", "t", "y_true", "arr_1")
+# Names that can only mean the loss's own arguments, and then names that features may have too.
+_INPUT_NAMES = (
+    "logits?|probs?|probabilities|(y_)?(pred|hat|score)s?|predictions",
+    "x|p|inputs|arr_0",
+)
+_LABEL_NAMES = "labels?|targets?|y_true", "z|y|t|arr_1"
+_SAMPLE = 4096  # entries, to tell what an array holds
 _MOST_BYTES = 1 << 38
 
 
 class InputFile:
     def __init__(self, name: str, scratch: Path) -> None:
-        self.name = name
+        self.name, self._keys = name, list[str]()
         try:
             self._inputs, self._labels = self._find(Path(name), scratch)
             arrays = [each.open() for each in (self._inputs, self._labels) if each is not None]
@@ -67,29 +73,62 @@ class InputFile:
             return unpack(first), unpack(second) if second else None
 
     def _choose(self, keys: list[str]) -> tuple[str, str | None]:
-        inputs, labels = (
-            next((key for name in names for key in keys if key.lower() == name), None)
-            for names in (_INPUT_NAMES, _LABEL_NAMES)
-        )
-        if len(keys) == 1 and labels is None:
+        def matching(pattern: str) -> list[str]:
+            return [each for each in keys if re.fullmatch(pattern, each, re.IGNORECASE)]
+
+        inputs = matching(_INPUT_NAMES[0]) or matching(_INPUT_NAMES[1]) * (len(keys) == 2)
+        labels = matching(_LABEL_NAMES[0]) or matching(_LABEL_NAMES[1])
+        if len(keys) == 1 and not labels:
+            self._keys = keys
             return keys[0], None
-        if inputs is None or labels is None:
+        self._keys = inputs + labels
+        if not len(inputs) == len(labels) == 1:
             raise LossprobeError(
-                f"{self.name} holds {', '.join(keys) or 'nothing'}: name the arrays logits and "
-                "labels"
+                f"{self.name} holds {', '.join(keys) or 'nothing'}, and it is not clear which "
+                "the loss takes: name the arrays logits and labels, one of each"
             )
-        return inputs, labels
+        return self._keys[0], self._keys[1]
+
+    def describe(self, function: Function) -> str:
+        inputs, labels, *_ = self.arrange(function)
+        names = self._keys or ["its array"]
+        if inputs.part == 0:
+            names = ["column 0", "column 1"]
+        taken = f"{names[0]} as {'probabilities' if function.of_probabilities else 'logits'}"
+        return f"from {self.name}: {taken}" + (f", {names[1]} as labels" if labels else "")
+
+    def _check_roles(self, function: Function) -> None:
+        """Refuses arrays whose names or values say that they are not what they would be used as."""
+        name, wanted = "".join(self._keys[:1]).lower(), function.of_probabilities
+        if function.compiled and name.startswith("logit" if wanted else "prob"):
+            takes = "probabilities" if wanted else "logits"
+            raise LossprobeError(
+                f"{self.name} holds {self._keys[0]}, but {function.name} takes {takes}"
+            )
+        if name == "arr_0" and self._labels is not None:
+            first, second = (each.open().flat[:_SAMPLE] for each in (self._inputs, self._labels))
+            if np.isin(first, (0, 1)).all() and (second % 1).any():
+                raise LossprobeError(
+                    f"{self.name} seems to hold the labels first: name the arrays logits and labels"
+                )
 
     def arrange(self, function: Function) -> tuple[Stored, Stored | None, int, int]:
         """The inputs, the labels, the number of elements or rows, and the entries in each."""
         inputs, labels = self._inputs, self._labels if function.labelled else None
         shape = inputs.open().shape
+        self._check_roles(function)
         if (
             function.labelled
             and not function.rows
             and labels is None
             and len(shape) == 2 == shape[1]
         ):
+            pairs = inputs.open()[:_SAMPLE].astype(float)
+            if len(pairs) > 1 and np.allclose(pairs.sum(axis=1), 1, atol=0.01):
+                raise LossprobeError(
+                    f"{self.name} seems to hold the probabilities of two classes, and no labels: "
+                    "save a .npz with arrays probs and labels"
+                )
             return Stored(inputs.path, 0), Stored(inputs.path, 1), shape[0], 1
         if function.rows and (labels is None or len(shape) < 2 or not 2 <= shape[-1] <= MOST_ITEMS):
             raise LossprobeError(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lossprobe.candidates.convention import Candidate
+from lossprobe.candidates.probing import Pin
 from lossprobe.options import Settings
 from lossprobe.witnesses import Given
 
@@ -16,6 +17,7 @@ class Job:
     settings: Settings
     witnesses: tuple[tuple[str, str, Witnesses], ...] = ()
     """By dtype and quantity."""
+    pin: Pin | None = None
 
     def witnesses_for(self, dtype: str, quantity: str) -> Witnesses:
         return tuple(

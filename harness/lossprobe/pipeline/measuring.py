@@ -1,25 +1,32 @@
 """One result, start to finish: gather, refine the edges, confirm, time, summarise."""
 
 import math
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
+from lossprobe import witnesses
 from lossprobe.functions import Function
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import Admitted
-from lossprobe.pipeline.findings import confirm_findings, confirm_maxima, witness_of
+from lossprobe.pipeline.findings import confirm_findings, confirm_maxima, where_possible, witness_of
 from lossprobe.pipeline.gathering import Gathering
 from lossprobe.pipeline.planning import Plan
 from lossprobe.pipeline.summaries import summarise
 from lossprobe.scoring.cells import LABEL_CLASSES
-from lossprobe.scoring.kinds import FAILURES, TESTED, UNMEASURED, Kind
+from lossprobe.scoring.kinds import FAILURES, NO_LIMIT, TESTED, UNMEASURED, Kind
 from lossprobe.scoring.regions import regions_of
+from lossprobe.tasks.confirming import Confirmed
 from lossprobe.tasks.edges import Edges
 from lossprobe.tasks.heat import Heat
+from lossprobe.tasks.ladder import Harm
+from lossprobe.tasks.subject import Subject
 from lossprobe.tasks.timing import Time
 from lossprobe.workers.pool import Pool
-from lossprobe.workers.process import Death
 from lossprobe_reports.model import HeatMap, Result, Timing, Verdict
 
+_MOST_UNDECIDED = 0.01  # of the working range: a reference has no slope at its domain's ends
+_OTHER_EDGE_POINTS = 256
 _UNMEASURED_REASONS = {
     Kind.UNTESTED: "among inputs that it refuses, or that raise, crash or hang",
     Kind.UNDECIDED: "where the reference could not decide",
@@ -30,9 +37,9 @@ def measure(
     pool: Pool, admitted: Admitted, settings: Settings, plan: Plan, advance: Callable[[int], object]
 ) -> Result | str:
     """The result, or the reason why no point could be judged."""
-    gathering = Gathering(pool, admitted.subject)
+    gathering = Gathering(pool)
     gathering.run(plan.tasks, advance)
-    refine_edges(gathering, plan)
+    refine_edges(gathering, admitted, plan)
     return conclude(gathering, admitted, settings, plan)
 
 
@@ -43,24 +50,10 @@ def conclude(
     plan: Plan,
     swept_classes: Collection[int] = (),
 ) -> Result | str:
-    pool, subject, tally = gathering.pool, gathering.subject, gathering.tally
+    paths = [replace(each, subject=gathering.careful(each.subject)) for each in admitted.paths]
+    pool, subject, tally = gathering.pool, paths[0].subject, gathering.tally
     target, traits = subject.target, admitted.traits
-    skipped = [
-        *admitted.skipped,
-        *(
-            f"{tally.count(kind):,} points {why}"
-            for kind, why in _UNMEASURED_REASONS.items()
-            if tally.count(kind)
-        ),
-        *(
-            []
-            if gathering.complete
-            else ["part of the plan, after crashes or hangs that could not be avoided"]
-        ),
-    ]
-    planned_batches = subject.reduces and not (settings.at or settings.inputs)
-    if planned_batches and gathering.complete and not any(place.batched for place in tally.entries):
-        skipped.append("batches: they need inputs within ±1,000 that are well inside the budget")
+    skipped = [*admitted.skipped, *_left_out(gathering, admitted, settings)]
     judged = any(
         place.kind in TESTED
         and (settings.at or not math.isnan(entry.worst.x) or place.kind != Kind.OK)
@@ -68,12 +61,15 @@ def conclude(
     )
     if not judged:
         return "no point could be judged: " + "; ".join(skipped or ["every input is NaN"])
-
-    maxima = confirm_maxima(pool, subject, tally)
-    findings = confirm_findings(pool, subject, settings, plan.labels, tally)
-    worst = max(maxima.values(), key=lambda each: each.point.error, default=None)
-    timings = _time(gathering, settings, plan)
-    points = tally.count(*TESTED)
+    maxima: dict[int, tuple[Subject, Confirmed]] = {}
+    for path in paths:
+        for label_class, found in confirm_maxima(pool, path.subject, tally).items():
+            if label_class not in maxima or found.point.error > maxima[label_class][1].point.error:
+                maxima[label_class] = path.subject, found
+    findings = confirm_findings(pool, paths, settings, plan.labels, tally)
+    worst = max(maxima.values(), key=lambda each: each[1].point.error, default=None)
+    timings = _time(gathering, subject, settings, plan)
+    points = tally.count(*TESTED) or 1  # --batch is for the path that reduces
     remarks = [*admitted.remarks, *plan.remarks]
     if traits.output_dtype not in (None, target.format.name):
         remarks.append(
@@ -82,8 +78,8 @@ def conclude(
         )
     if settings.inputs:
         remarks.append(
-            f"{tally.count(*FAILURES):,} of the {points:,} points from {settings.inputs} fall in "
-            "a failing region"
+            f"{tally.count(*FAILURES, *NO_LIMIT):,} of the {points:,} points from "
+            f"{settings.inputs} fall in a failing region"
         )
     proven = plan.exhaustive and gathering.complete and not tally.count(*UNMEASURED)
     summaries = (
@@ -91,26 +87,30 @@ def conclude(
             tally,
             target,
             each,
-            maxima[each].point.error if each in maxima else None,
+            maxima[each][1].point.error if each in maxima else None,
             gathering.complete,
             proven or each in swept_classes,
         )
         for each in range(LABEL_CLASSES)
     )
-    verdict: Verdict = findings[0].verdict if findings else "accurate"
+    verdict: Verdict = next((each.verdict for each in findings if each.sets_verdict), "accurate")
+    harmful, untested = verdict in ("wrong", "broken"), list(admitted.untested)
+    if not harmful:
+        untested += _too_little(gathering, subject)
+    fix = admitted.fix() if any(not each.is_note for each in findings) else None
     return Result(
         candidate=subject.candidate.name,
         function=target.function.name,
         quantity=target.quantity,
         dtype=target.format.name,
-        verdict=verdict,
+        verdict="undecided" if untested and not harmful else verdict,
         coverage="exhaustive" if proven else "search",
         points=points,
         ns_per_element=next(
             (each.ns_per_element for each in timings[::-1] if each.inputs == "ordinary"), None
         ),
-        max_ulp=worst.point.error if worst else None,
-        worst=witness_of(subject, worst) if worst else None,
+        max_ulp=worst[1].point.error if worst else None,
+        worst=witness_of(*worst) if worst else None,
         findings=findings,
         params=dict(target.params),
         budget=target.budget,
@@ -128,41 +128,92 @@ def conclude(
         seed=settings.seed,
         library=traits.library,
         value_range=(float(target.limits.lowest).hex(), float(target.limits.highest).hex()),
-        heat_map=_heat_map(gathering, plan),
+        heat_map=_heat_map(gathering, subject, plan),
         recipe=traits.recipe if findings else "",
-        fix=admitted.fix().source if verdict != "accurate" and target.function.compiled else None,
+        fix=fix.source if fix and verdict != "accurate" else None,
+        untested=untested,
+        scale=-target.scale if subject.convention.negated else target.scale,
+        paths=[each.subject.convention.summary for each in paths],
+        harm=_harm(pool, paths, plan) if harmful and settings.baselined else {},
     )
+
+
+def _left_out(gathering: Gathering, admitted: Admitted, settings: Settings) -> Iterator[str]:
+    tally = gathering.tally
+    for kind, why in _UNMEASURED_REASONS.items():
+        if tally.count(kind):
+            yield f"{tally.count(kind):,} points {why}"
+    if not gathering.complete:
+        yield "part of the plan, after crashes or hangs that could not be avoided"
+    elif (
+        any(each.subject.reduces for each in admitted.paths)
+        and not (settings.at or settings.inputs)
+        and not any(place.batched for place in tally.entries)
+    ):
+        yield "batches: they need inputs that do no harm on their own"
+
+
+def _too_little(gathering: Gathering, subject: Subject) -> list[str]:
+    """Why a result with no harmful finding is still no pass."""
+    if not gathering.complete:
+        return ["part of the plan, after crashes or hangs that could not be avoided"]
+    counts = Counter[Kind]()
+    for place, entry in gathering.tally.entries.items():
+        nearest = min(abs(entry.lowest.x), abs(entry.highest.x))
+        if not place.path and (nearest <= subject.working or subject.working == math.inf):
+            counts[place.kind] += entry.points
+    allowed = {Kind.UNTESTED: 0, Kind.UNDECIDED: _MOST_UNDECIDED * counts.total()}
+    return [
+        f"{counts[kind]:,} points {why}"
+        for kind, why in _UNMEASURED_REASONS.items()
+        if counts[kind] > allowed[kind]
+    ]
+
+
+def _harm(pool: Pool, paths: list[Admitted], plan: Plan) -> dict[str, float | None]:
+    """By the text of `--at`, the worst over the paths."""
+    shares: dict[str, float] = {}
+    tasks = [Harm(each.subject, plan.labels) for each in paths]
+    for task, outcome in zip(tasks, where_possible(pool, tasks), strict=True):
+        for point, share in () if isinstance(outcome, str) else outcome:
+            witness = witness_of(task.subject, Confirmed(Kind.OK, point, "", math.nan))
+            text = witnesses.write(witness, task.subject.target.format.name)
+            shares[text] = max(share, shares.get(text, 0))
+    return {at: float(f"{each:.3g}") if each < math.inf else None for at, each in shares.items()}
 
 
 def _variable(function: Function) -> str:
-    return "p" if function.of_probabilities else "spread" if function.rows else "x"
+    return "p" if function.of_probabilities else "size" if function.rows else "x"
 
 
-def refine_edges(gathering: Gathering, plan: Plan) -> None:
+def refine_edges(gathering: Gathering, admitted: Admitted, plan: Plan) -> None:
     sought = (*FAILURES, Kind.FLUSH_TO_ZERO)
-    ends = tuple(
-        (region.kind, point.x, point.z, direction)
-        for region in regions_of(gathering.tally)
-        if region.kind in sought and not region.batched
-        for point, direction in ((region.entry.lowest, -1), (region.entry.highest, 1))
-        if math.isfinite(point.x)
-    )
-    if ends and plan.edge_points and gathering.complete:
-        gathering.run(lambda: iter([Edges(gathering.subject, ends, plan.edge_points)]))
+    regions = [each for each in regions_of(gathering.tally) if each.kind in sought]
+    tasks = []
+    for subject in (each.subject for each in admitted.paths):
+        ends = tuple(
+            (region.kind, point.x, point.z, direction)
+            for region in regions
+            for point, direction in ((region.entry.lowest, -1), (region.entry.highest, 1))
+            if region.place.path == subject.path and point.group is None and math.isfinite(point.x)
+        )
+        points = _OTHER_EDGE_POINTS * plan.searches_others if subject.path else plan.edge_points
+        tasks += [Edges(subject, ends, points)] * bool(ends and points)
+    if gathering.complete:
+        gathering.run(lambda: iter(tasks))
 
 
-def _heat_map(gathering: Gathering, plan: Plan) -> HeatMap | None:
+def _heat_map(gathering: Gathering, subject: Subject, plan: Plan) -> HeatMap | None:
     if not plan.heat_map or not gathering.complete:
         return None
-    outcome = gathering.pool.run(Heat(gathering.subject, plan.labels))
-    return None if isinstance(outcome, Death) else outcome
+    (outcome,) = where_possible(gathering.pool, [Heat(subject, plan.labels)])
+    return None if isinstance(outcome, str) else outcome
 
 
-def _time(gathering: Gathering, settings: Settings, plan: Plan) -> list[Timing]:
+def _time(gathering: Gathering, subject: Subject, settings: Settings, plan: Plan) -> list[Timing]:
     if settings.at is not None or not settings.illustrated or not gathering.complete:
         return []
     label = 1.0 if 1.0 in plan.labels or None in plan.labels else plan.labels[0]
-    timings = gathering.pool.run(
-        Time(gathering.subject, label or 0.0, settings.points or plan.points << 20)
-    )
-    return [] if isinstance(timings, Death) else timings
+    task = Time(subject, label or 0.0, settings.points or plan.points << 20)
+    (timings,) = where_possible(gathering.pool, [task])
+    return [] if isinstance(timings, str) else timings

@@ -17,6 +17,7 @@ from lossprobe.tasks import device_sweep, layouts, sweep
 from lossprobe.tasks.batches import LARGEST_BATCH, Batches
 from lossprobe.tasks.given import OnePoint, Replay
 from lossprobe.tasks.inputs import listed_soft_labels
+from lossprobe.tasks.ladder import Ladder
 from lossprobe.tasks.monotonic import Monotonic
 from lossprobe.tasks.rows import CLASS_COUNTS, RowSearch
 from lossprobe.tasks.searching import search
@@ -27,6 +28,7 @@ _SOFT_LABELS_SWEPT = {16: 14, 32: 4, 64: 4}
 _MOST_MPMATH_POINTS = 1 << 26  # about a day on one core
 _REPLAY_SPAN = 1 << 21
 _ROW_SPAN = 1 << 18
+_FEW_CALLS = 1 << 11
 _EDGE_SHARE = 32  # one part in
 
 
@@ -40,6 +42,8 @@ class Plan:
     edge_points: int = 0
     remarks: tuple[str, ...] = ()
     heat_map: bool = False
+    searches_others: bool = False
+    """Whether the other paths get inputs of our choosing."""
 
 
 def plan(
@@ -47,18 +51,26 @@ def plan(
 ) -> Plan | str:
     """A plan, or the reason why there is nothing to test."""
     made = _plan(admitted, settings, file)
-    if isinstance(made, str) or settings.at or file:
+    if isinstance(made, str) or settings.at:
         return made
+    others = [_other_path(each, settings, made.labels, file) for each in admitted.others]
+    if file:
+        return replace(made, tasks=lambda: itertools.chain(made.tasks(), *others))
     subject, format = admitted.subject, admitted.subject.target.format
     function = subject.target.function
     cheap = function.compiled and not (function.rows or subject.convention.looped)
-    first = [] if made.exhaustive else witness_tasks(made.labels, subject, settings, witnesses)
+    first = [
+        task
+        for each in admitted.paths[made.exhaustive :]
+        for task in witness_tasks(made.labels, each.subject, settings, witnesses)
+    ]
     hardened = [
         each for each in settings.labels or () if 0 < each < 1 and snap(each, format) in (0, 1)
     ]
     return replace(
         made,
-        tasks=lambda: itertools.chain(first, made.tasks()),
+        tasks=lambda: itertools.chain(first, made.tasks(), *others),
+        searches_others=True,
         heat_map=cheap
         and settings.illustrated
         and (settings.points or DEFAULT_POINTS) >= DEFAULT_POINTS,
@@ -69,11 +81,15 @@ def plan(
 def _plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Plan | str:
     subject = admitted.subject
     if settings.at is not None:
-        return _one_point(subject, settings)
+        return _one_point(admitted, settings)
     labels = _given_labels(subject, settings)
     if labels == ():
         return "it takes no soft labels, and --labels has no others"
     if file is not None:
+        if settings.labels and file.arrange(subject.target.function)[1]:
+            raise LossprobeError(
+                f"{file.name} has labels of its own, so --labels would not be tested"
+            )
         return _replay(
             subject, file, labels or ((0.0, 1.0) if subject.target.function.labelled else (0.0,))
         )
@@ -105,6 +121,29 @@ def _plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Pla
     return _search(subject, settings, searched, budget, tuple(remarks))
 
 
+def _other_path(
+    admitted: Admitted, settings: Settings, labels: Labels, file: InputFile | None
+) -> list[Any]:
+    """A search with less effort: most of its code has been tested on the first path."""
+    subject, looped = admitted.subject, admitted.subject.convention.looped
+    if file is not None:
+        most = _FEW_CALLS if looped else None
+        return list(_replay(subject, file, tuple(each or 0.0 for each in labels), most).tasks())
+    labels = tuple(each for each in labels if subject.takes_soft or each in (0, 1))
+    budget = _FEW_CALLS if looped or admitted.always_raises else DEFAULT_POINTS // 8
+    budget = min(budget if subject.target.function.compiled else 0, settings.points or budget)
+    if not labels:
+        return []
+    if subject.target.function.rows:
+        kinds = tuple(0.5 if each is None else each for each in labels)
+        return list(_rows(subject, settings, kinds, budget).tasks())
+    tasks = [Ladder(subject, labels), *_batches(subject, settings, labels)]
+    if budget > _FEW_CALLS:
+        searched = labels if settings.labels else (0.0, 1.0, None)[: len(labels)]
+        tasks[1:] = _search(subject, settings, searched[:8], budget, ()).tasks()
+    return tasks
+
+
 def _given_labels(subject: Subject, settings: Settings) -> tuple[float, ...] | None:
     if not subject.target.function.labelled:
         return (0.0,)
@@ -119,6 +158,8 @@ def _default_budget(admitted: Admitted) -> tuple[int, str]:
     convention = admitted.subject.convention
     if not admitted.subject.target.function.compiled:
         return 1 << 12, "the reference runs in mpmath"
+    if admitted.always_raises:
+        return _FEW_CALLS, "it raises on every probe"
     if convention.looped and (convention.library, convention.shape) != ("math", "scalar"):
         return 1 << (12 if admitted.traits.compiles else 16), "each point takes a call"
     return DEFAULT_POINTS, ""
@@ -234,8 +275,11 @@ def _rows(
     return Plan(tasks, budget, placed, remarks=(remark,))
 
 
-def _replay(subject: Subject, file: InputFile, labels: tuple[float, ...]) -> Plan:
+def _replay(
+    subject: Subject, file: InputFile, labels: tuple[float, ...], most: int | None = None
+) -> Plan:
     inputs, stored_labels, count, width = file.arrange(subject.target.function)
+    count = min(count, most or count)
     sources: list[Any] = [stored_labels] if stored_labels else list(labels)
     span = max(_REPLAY_SPAN // width, 1)
 
@@ -244,11 +288,17 @@ def _replay(subject: Subject, file: InputFile, labels: tuple[float, ...]) -> Pla
             for first in range(0, count, span):
                 yield Replay(subject, file.name, inputs, source, first, min(span, count - first))
 
-    return Plan(tasks, count * len(sources), (None,) if stored_labels else labels)
+    tested = (None,) if stored_labels else labels
+    return Plan(
+        tasks, count * len(sources), tested, remarks=(file.describe(subject.target.function),)
+    )
 
 
-def _one_point(subject: Subject, settings: Settings) -> Plan | str:
-    point = given_point(subject, settings)
-    if not applies(subject, point):
+def _one_point(admitted: Admitted, settings: Settings) -> Plan | str:
+    point = given_point(admitted.subject, settings)
+    tasks = [
+        OnePoint(each.subject, point) for each in admitted.paths if applies(each.subject, point)
+    ]
+    if not tasks:
         return "it takes no soft labels, or --batch was given for what is no mean or sum"
-    return Plan(lambda: iter([OnePoint(subject, point)]), 1, (point.z,))
+    return Plan(lambda: iter(tasks), 1, (point.z,))

@@ -31,7 +31,8 @@ def given_point(subject: Subject, settings: Settings) -> Point:
             raise LossprobeError(
                 f"with --batch, --at takes rows of two classes for {function.name}"
             )
-        return batch_point(Group(xs, zs).items(function.batch_width), settings.batch)
+        items = Group(xs, zs).items(function.batch_width)
+        return batch_point(items[: settings.batch], settings.batch)
     if function.rows != (len(xs) > 1):
         wanted = "a row of two or more" if function.rows else "one input"
         raise LossprobeError(f"--at takes {wanted} for {function.name}")

@@ -3,13 +3,14 @@
 import shlex
 
 from lossprobe import witnesses
+from lossprobe.candidates.catalog import is_ours
 from lossprobe.candidates.convention import Hints
 from lossprobe.options import CALLING, Settings
 from lossprobe.scoring.floats import step
-from lossprobe.scoring.kinds import FAILURES, Kind
+from lossprobe.scoring.kinds import Kind
 from lossprobe.tasks.subject import Subject
 from lossprobe_reports import numbers
-from lossprobe_reports.model import NOT_ALONE, Witness
+from lossprobe_reports.model import NOT_ALONE, VERDICT_OF_KIND, Witness
 
 Flag = tuple[str, str | None]
 
@@ -18,8 +19,11 @@ def replay_command(subject: Subject, settings: Settings, kind: Kind, witness: Wi
     alone = not witness.detail.endswith(NOT_ALONE)
     inputs = _point_flags(subject, kind, witness) if alone else _whole_run_flags(settings)
     flags = [*_subject_flags(subject, settings), *inputs]
-    if kind not in FAILURES:
+    verdict = VERDICT_OF_KIND[kind.label]
+    if verdict == "accurate":
         flags.append(("strict", None))
+    elif verdict == "lossy":
+        flags.append(("fail-on", "lossy"))
     name = subject.candidate.name
     if subject.candidate.pickled is not None and ":" not in name:  # a closure or a lambda
         keywords: dict[str, object] = {}
@@ -43,9 +47,14 @@ def _subject_flags(subject: Subject, settings: Settings) -> list[Flag]:
     target = subject.target
     flags: list[Flag] = [("dtype", target.format.name)]
     guessed = [pair for pair in target.params if pair not in target.function.params({})]
-    # Where the probes chose these unaided they will again, unless the candidate only nearly fits.
-    if settings.function or target.function.name != "bce-logits":
+    # Where the probes chose these unaided they will again.
+    declared = subject.declared and not is_ours(subject.candidate.name)
+    if settings.function or declared or target.function.name != "bce-logits":
         flags.append(("function", target.function.name))
+        if subject.convention.label_type == "sign" and not settings.hints.label_type:
+            flags.append(("label-type", "sign"))
+    if subject.convention.negated and not target.function.labelled:
+        flags.append(("log-likelihood", None))
     flags += [
         ("param", f"{name}={value!r}") for name, value in dict((*guessed, *settings.param)).items()
     ]

@@ -1,7 +1,6 @@
 """A whole run: each job in turn on one pool, with a progress bar on a terminal."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from tqdm import tqdm
 
 from lossprobe.candidates.catalog import is_built_in
 from lossprobe.candidates.registry import check_name
-from lossprobe.errors import FatalError, LossprobeError
+from lossprobe.errors import FatalError, LossprobeError, NotJudged
 from lossprobe.options import Settings
 from lossprobe.pipeline.admitting import admit
 from lossprobe.pipeline.distributing import connect
@@ -19,6 +18,7 @@ from lossprobe.pipeline.job import Job
 from lossprobe.pipeline.measuring import measure
 from lossprobe.pipeline.planning import plan
 from lossprobe.workers.pool import Pool
+from lossprobe.workers.quotas import affordable_workers
 from lossprobe_reports.model import Omission, Run
 from lossprobe_reports.wording import printable
 
@@ -30,14 +30,14 @@ def open_pool(jobs: Sequence[Job]) -> Pool:
     scheduler = next((job.settings.scheduler for job in jobs if job.settings.scheduler), None)
     if scheduler:
         return connect(scheduler, jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = affordable_workers()
 
     def wanted(settings: Settings) -> int:
         brief = settings.at or (
             (settings.points or math.inf) <= _BRIEF and ":" not in (settings.function or "")
         )
         # Workers on one GPU would take turns, each holding its own share of the memory.
-        return settings.workers or (1 if brief or settings.hints.device != "cpu" else cores or 1)
+        return settings.workers or (1 if brief or settings.hints.device != "cpu" else cores)
 
     return Pool(max(wanted(job.settings) for job in jobs))
 
@@ -65,13 +65,26 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> tuple[Run, list[Settings]]:
             except FatalError:
                 raise
             except LossprobeError as error:
-                run.errors.append(Omission(job.candidate.name, str(error)))
+                run.errors.append(omission_of(job, error))
             settings += [job.settings] * (len(run.results) - len(settings))
             bar.update(done + 1 - bar.n)
             if not is_built_in(job.candidate.name) and done + 1 < len(jobs):
                 pool.renew()
     run.environment = describe_environment(run) | pool.environment
     return run, settings
+
+
+def omission_of(job: Job, error: LossprobeError) -> Omission:
+    return Omission(job.candidate.name, str(error), undecided=isinstance(error, NotJudged))
+
+
+def add_omissions(run: Run, job: Job, omissions: Sequence[Omission], measured: bool) -> None:
+    if not measured:
+        reasons = "; ".join(dict.fromkeys(each.reason for each in omissions))
+        run.errors.append(Omission(job.candidate.name, f"nothing was tested: {reasons}"))
+        return
+    for each in omissions:
+        (run.errors if each.undecided else run.skipped).append(each)
 
 
 def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object]) -> None:
@@ -96,10 +109,9 @@ def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object])
             else measure(pool, admitted, settings, each, lambda points: advance(points / total))
         )
         if isinstance(outcome, str):
-            omissions.append(admitted.omission(outcome))
+            # A hand-written gradient has no batches, and --batch does not ask for a gradient.
+            incidental = settings.batch and not settings.quantity
+            omissions.append(admitted.omission(outcome, not incidental))
         else:
             run.results.append(outcome)
-    if len(run.results) == before:
-        reasons = "; ".join(dict.fromkeys(each.reason for each in omissions))
-        raise LossprobeError(f"nothing was tested: {reasons}")
-    run.skipped += omissions
+    add_omissions(run, job, omissions, len(run.results) > before)

@@ -30,7 +30,7 @@ def summarise(
     points = sum(
         entry.points
         for place, entry in tally.entries.items()
-        if place.label_class == label_class and place.kind in TESTED
+        if place.label_class == label_class and place.kind in TESTED and not place.path
     )
     if not points:
         return None

@@ -1,14 +1,17 @@
 """mpmath's ruling on one point, which every reported figure goes through."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lossprobe.errors import InternalError
-from lossprobe.scoring.floats import Floats
-from lossprobe.scoring.kinds import DOUBTFUL, Kind, classify
+import numpy as np
+
+from lossprobe.errors import SelfCheckError
+from lossprobe.scoring import allowances
+from lossprobe.scoring.floats import Array, Floats
+from lossprobe.scoring.kinds import DOUBTFUL, Kind, classify, harm
 from lossprobe.scoring.tally import Group
 from lossprobe.scoring.target import Target
-from lossprobe.scoring.truth import exact_at, exact_of_group, label_leverage
+from lossprobe.scoring.truth import exact_at, exact_of_group, exact_of_item
 from lossprobe.scoring.user_reference import Undecided
 from lossprobe_references.formats import FLOAT64
 from lossprobe_references.precision import Exact, Real, context
@@ -22,7 +25,7 @@ RELATIVE_BOUND = 2.0**-34
 class Ruling(NamedTuple):
     kind: Kind
     error: float
-    """In ULPs; 0 where the input or the output is not finite."""
+    """In ULPs; 0 where the output, or an input outside a row, is not finite."""
     exact: Real
     ulp: Real = math.nan
 
@@ -38,6 +41,8 @@ def judge(
     mp, format = context(), target.format
     if group is not None:
         x = telltale(group.xs)
+        if group.batch is None and math.isinf(x) and without_value(np.array([group.xs]))[0]:
+            return Ruling(Kind.CAPPED if math.isfinite(got) else Kind.UNDEFINED, 0.0, mp.nan)
     try:
         if math.isnan(x):
             exact = Exact(mp.nan, mp.nan)
@@ -45,14 +50,12 @@ def judge(
             exact = exact_at(target, x, z)
         else:
             exact = exact_of_group(target, group, reduction)
-        error = coarse_error = 0.0
+        error = harmful = 0.0
         if math.isfinite(got) and not math.isnan(x):
             error = format.error(got, exact.value, exact.magnitude)
-        if error > target.budget:
-            scale = max(1, exact.magnitude)
-            if group is None and 0 < z < 1 and mp.isfinite(exact.value) and math.isfinite(x):
-                scale = max(scale, label_leverage(target, x, z, exact.value))
-            coarse_error = format.error(got, exact.value, scale)
+        if error > target.budget and mp.isfinite(exact.value):
+            point = group or Group((x,), (z,))
+            harmful = _harm(target, point, got, exact.value, error, reduction)
     except Undecided:
         return Ruling(Kind.UNDECIDED, 0.0, mp.nan)
     ulp = mp.nan if math.isnan(x) else format.ulp(exact.magnitude)
@@ -65,11 +68,54 @@ def judge(
         got,
         nearest=(format if format.overflows(exact.value) else FLOAT64).round(exact.value),
         error=error,
-        coarse_error=coarse_error,
+        harm=harmful,
+        to_pole=_to_pole(target, group or Group((x,), (z,))) if target.guard else 1.0,
         limits=limits,
-        where=lambda condition, then, otherwise: then if condition else otherwise,
+        where=_where,
     )
-    return Ruling(Kind(kind), error if math.isfinite(x) else 0.0, exact.value, ulp)
+    counted = math.isfinite(x) or group is not None
+    return Ruling(Kind(kind), error if counted else 0.0, exact.value, ulp)
+
+
+def _where(condition: bool, then: Any, otherwise: Any) -> Any:
+    return then if condition else otherwise
+
+
+def _harm(
+    target: Target, point: Group, got: float, exact: Real, error: float, reduction: str
+) -> float:
+    """A gradient is weighed for its own element or row, as if no mean had divided it."""
+    width, miss = target.function.batch_width, abs(got - exact)
+    divisor = point.batch if point.batch and reduction == "mean" else 1
+    if point.batch is None:
+        allowance = _allowance(target, point, exact)
+    elif point.element is None:
+        counts = point.counts(width).items()
+        allowance = sum(count * _allowance(target, item) for item, count in counts) / divisor
+    else:
+        miss, exact = miss * divisor, exact * divisor
+        allowance = _allowance(target, point.item_of_element(width), exact)
+    size = max(1, abs(exact))
+    ulp = target.format.ulp(size)
+    return float(harm(error, miss / ulp, allowance / ulp, size / ulp, target.limits, _where))
+
+
+def _allowance(target: Target, item: Group, exact: Real | None = None) -> Real:
+    if target.function.rows:
+        each = allowances.of_rows(target, np.array([item.xs]), np.array([item.zs]))
+        return context().mpf(float(each.flat[item.element or 0]))
+    exact = exact_of_item(target, item) if exact is None else exact
+    return allowances.of_point(target, item.xs[0], item.zs[0], exact)
+
+
+def _to_pole(target: Target, point: Group) -> float:
+    labels = np.array([point.zs]) if target.function.rows else np.ones(1)
+    return float(allowances.to_pole(np.array([point.xs]), labels)[0])
+
+
+def without_value(rows: Floats) -> Array:
+    """The rows of logits that have no softmax: one with +inf, or with every class masked."""
+    return np.asarray(np.isinf(rows.max(axis=1)))
 
 
 def telltale(xs: tuple[float, ...] | Floats) -> float:
@@ -89,7 +135,7 @@ def cross_examine(target: Target, inputs: object, code: int, error: float, rulin
     else:
         agree = same_error and kind == ruling.kind
     if not agree:
-        raise InternalError(
+        raise SelfCheckError(
             f"self-check failed for the {target.quantity} of {target.function.name} in "
             f"{target.format.name} at {str(inputs)[:200]}: the compiled oracle says "
             f"{Kind(kind).label} at {error!r} ULP, mpmath says {ruling.kind.label} at "

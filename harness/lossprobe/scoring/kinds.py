@@ -12,37 +12,46 @@ from typing import Any, NamedTuple
 
 class Kind(IntEnum):
     OK = 0
-    LOST_DIGITS = 1
-    WRONG_VALUE = 2
-    OUT_OF_RANGE = 3
-    SWALLOWED_NAN = 4
-    OVERFLOW = 5
-    NAN = 6
-    EXCEPTION = 7
-    CRASH = 8
-    HANG = 9
-    FLUSH_TO_ZERO = 10
-    INFINITE_INPUT = 11
-    NON_MONOTONIC = 12
-    LAYOUT_DEPENDENT = 13
-    UNTESTED = 14  # among inputs that raise, crash or hang
-    UNDECIDED = 15  # a user's reference gave no trustworthy value
+    CLIPPED = 1  # the effect of a guard on a probability
+    LOST_DIGITS = 2
+    WRONG_VALUE = 3
+    OUT_OF_RANGE = 4
+    SWALLOWED_NAN = 5
+    OVERFLOW = 6
+    NAN = 7
+    EXCEPTION = 8
+    CRASH = 9
+    HANG = 10
+    FLUSH_TO_ZERO = 11
+    INFINITE_INPUT = 12  # no answer at an infinite input, or at a masked class
+    UNDEFINED = 13  # no answer where the truth is not finite either
+    CAPPED = 14  # a finite answer there
+    NON_MONOTONIC = 15
+    LAYOUT_DEPENDENT = 16
+    UNTESTED = 17  # among inputs that raise, crash or hang
+    UNDECIDED = 18  # a user's reference gave no trustworthy value
 
     @property
     def label(self) -> str:
         return self.name.lower().replace("_", "-")
 
 
-SCORED = (Kind.OK, Kind.LOST_DIGITS, Kind.WRONG_VALUE, Kind.OUT_OF_RANGE)
-"""A finite output for a finite input, not excused: the points behind the ULP figures."""
+SCORED = (Kind.OK, Kind.CLIPPED, Kind.LOST_DIGITS, Kind.WRONG_VALUE, Kind.OUT_OF_RANGE)
+"""A finite output, not excused: the points behind the ULP figures."""
 NO_ANSWER = (Kind.OVERFLOW, Kind.NAN, Kind.EXCEPTION, Kind.CRASH, Kind.HANG)
+NO_LIMIT = (Kind.INFINITE_INPUT, Kind.UNDEFINED)
+"""No answer where the input or the truth is not finite."""
 FAILURES = (*SCORED[1:], Kind.SWALLOWED_NAN, *NO_ANSWER)
-TESTED = (Kind.OK, *FAILURES, Kind.FLUSH_TO_ZERO, Kind.INFINITE_INPUT)
+TESTED = (Kind.OK, *FAILURES, *NO_LIMIT, Kind.FLUSH_TO_ZERO, Kind.CAPPED)
 """The kinds that count as points. The other notes come from trying a point again."""
 UNMEASURED = (Kind.UNTESTED, Kind.UNDECIDED)
 
-DOUBTFUL = 16
+DOUBTFUL = 32
 """Added to a kind when the oracle's own error could change it."""
+
+MATERIAL_SHARE, MATERIAL_ULPS = 1e-3, 10
+"""An error is material when it is over both, of max(1, |truth|)."""
+
 _LAST_SCORED = int(max(SCORED))
 
 
@@ -64,6 +73,24 @@ class Limits(NamedTuple):
     """The smallest normal if the candidate's backend was seen to flush subnormals, else 0."""
     flush_error: Any
     """What such a backend may lose: a result just above that can still round to below it."""
+    guard: Any
+    """How far the candidate was seen to keep a probability from 0 and 1, else 0."""
+    returned_ulps: Any
+    """What a derivative may be off by as it is returned, before the rest is weighed."""
+
+
+Where = Callable[[Any, Any, Any], Any]
+
+
+def harm(error: Any, miss: Any, allowance: Any, size: Any, limits: Limits, where: Where) -> Any:
+    """The miss as a multiple of the least that is material.
+
+    `error` is in ULPs of the truth. `size` is max(1, |truth|), and `allowance` is what rounding the
+    inputs once would explain; both are in ULPs of that size, as `miss` is.
+    """
+    share = size * MATERIAL_SHARE
+    least = allowance + where(share > MATERIAL_ULPS, share, MATERIAL_ULPS)
+    return miss / least * (1 - limits.returned_ulps / where(error > 1, error, 1))
 
 
 def classify(
@@ -73,34 +100,51 @@ def classify(
     *,
     nearest: Any,
     error: Any,
-    coarse_error: Any,
+    harm: Any,
+    to_pole: Any,
     limits: Limits,
-    where: Callable[[Any, Any, Any], Any],
+    where: Where,
 ) -> Any:
     """`nearest` is the truth as a float64, infinite where it overflows the tested format.
 
-    `error` is in ULPs of the truth, `coarse_error` in ULPs of max(1, truth, label leverage).
-    Later lines overrule earlier ones.
+    `error` is in ULPs of the truth, and `to_pole` is a probability's distance from 0 or 1. Later
+    lines overrule earlier ones.
     """
-    kind = where(error > limits.budget, Kind.LOST_DIGITS, Kind.OK)
-    kind = where(coarse_error > limits.budget, Kind.WRONG_VALUE, kind)
+    kind = where(
+        error > limits.budget, where(harm > 1, Kind.WRONG_VALUE, Kind.LOST_DIGITS), Kind.OK
+    )
+    miss = abs(got - nearest)
+    # What is left of the miss after the budget's worth of ordinary rounding, times the error.
+    excess = miss * (error - limits.budget)
+    # A guard changes a term, and each of its derivatives, by at most 2 * guard / to_pole of its
+    # size. At worst the term is lost whole, as a clamp's gradient is.
+    guarded_share = where(to_pole > 2 * limits.guard, 2 * limits.guard, 1) / where(
+        to_pole > 2 * limits.guard, to_pole, 1
+    )
+    beyond_rounding = miss * (1 - limits.budget / where(error > 1, error, 1))
+    guarded = (limits.guard > 0) & (
+        beyond_rounding <= guarded_share * where(abs(nearest) > 1, abs(nearest), 1)
+    )
+    kind = where((kind != Kind.OK) & guarded, Kind.CLIPPED, kind)
+    kind = where((kind != Kind.OK) & (abs(nearest) == math.inf), Kind.CAPPED, kind)
     # Where a flushed term is one of two, the error grows smoothly from nothing. Excusing it only
     # past the budget would make the budget itself the reported maximum.
     blurred = (z > 0) & (z < 1) & (error >= 1)
     lost_subnormal = (got == 0) & (error >= 1) & (abs(nearest) < limits.smallest_normal)
-    miss = abs(got - nearest)
-    # What is left of the miss after the budget's worth of ordinary rounding, times the error.
-    excess = miss * (error - limits.budget)
     within_flush = (blurred & (miss < limits.flush_error)) | (
         (kind != Kind.OK) & (excess < limits.flushed_below * error)
     )
     kind = where(lost_subnormal | within_flush, Kind.FLUSH_TO_ZERO, kind)
-    kind = where((got < limits.lowest) | (got > limits.highest), Kind.OUT_OF_RANGE, kind)
+    # An added epsilon takes a perfect prediction below zero, by itself as the format rounds it.
+    impossible = where(miss < 4 * limits.guard, Kind.CLIPPED, Kind.OUT_OF_RANGE)
+    kind = where((got < limits.lowest) | (got > limits.highest), impossible, kind)
     kind = where(abs(got) == math.inf, where(got == nearest, Kind.OK, Kind.OVERFLOW), kind)
     kind = where(got != got, Kind.NAN, kind)
+    unanswered = (kind == Kind.OVERFLOW) | (kind == Kind.NAN)
+    kind = where(unanswered & (abs(nearest) == math.inf), Kind.UNDEFINED, kind)
 
     # A backend that flushes reads a subnormal input as 0, and so answers another question.
     misread = ((x != 0) & (abs(x) < limits.flushed_below)) | ((z != 0) & (z < limits.flushed_below))
     kind = where(((kind != Kind.OK) | blurred) & misread, Kind.FLUSH_TO_ZERO, kind)
-    kind = where((kind != Kind.OK) & (abs(x) == math.inf), Kind.INFINITE_INPUT, kind)
+    kind = where(unanswered & (abs(x) == math.inf), Kind.INFINITE_INPUT, kind)
     return where(x != x, where(got != got, Kind.OK, Kind.SWALLOWED_NAN), kind)

@@ -8,29 +8,40 @@ from typing import NamedTuple
 from lossprobe.functions import Interval
 from lossprobe.scoring.cells import NAN_CELL
 from lossprobe.scoring.floats import step, to_ordinals
-from lossprobe.scoring.kinds import UNMEASURED, Kind
+from lossprobe.scoring.kinds import NO_LIMIT, UNMEASURED, Kind
 from lossprobe.scoring.tally import Entry, Place, Point, Tally
 from lossprobe_references.formats import Format
 
 # Two clean binades end a region. A shorter gap is as likely a lull in scattered failures.
 _GAP_CELLS = 8
+_ORDINARY = 1024  # a region further out stands for none that is nearer
 
 
 class Region(NamedTuple):
-    label_class: int
-    kind: Kind
-    batched: bool
+    place: Place
+    """Its first."""
     entry: Entry
     scattered: bool
     """Whether points that pass lie inside it."""
-    narrowest: Point
-    """One with the fewest inputs."""
+    points: tuple[Point, ...]
+    """Each cell's ends and worst point."""
+
+    @property
+    def kind(self) -> Kind:
+        return self.place.kind
+
+    def is_working(self, point: Point, working: float) -> bool:
+        """Whether a point of it lies in the working range, which reaches to `working`."""
+        asked = working == math.inf
+        ordinary = abs(point.x) <= working and self.kind not in NO_LIMIT
+        return (asked or ordinary) and not self.place.beyond_format
 
 
 def regions_of(tally: Tally) -> list[Region]:
+    """Without those that an earlier path has shown already."""
     places = sorted(
         (place for place in tally.entries if place.kind not in (Kind.OK, *UNMEASURED)),
-        key=lambda place: (place.label_class, place.kind, place.batched, place.cell),
+        key=lambda place: (place.path, place._replace(cell=0), place.cell),
     )
     runs: list[list[Place]] = []
     for place in places:
@@ -38,7 +49,23 @@ def regions_of(tally: Tally) -> list[Region]:
             runs[-1].append(place)
         else:
             runs.append([place])
-    return [_region(tally, run) for run in runs]
+    regions: list[Region] = []
+    for region in (_region(tally, run) for run in runs):
+        regions += [region] * (not any(_shows(each, region) for each in regions))
+    return regions
+
+
+def _shows(earlier: Region, later: Region) -> bool:
+    first, second = earlier.place, later.place
+    if first.path == second.path or first._replace(cell=second.cell, path=second.path) != second:
+        return False
+    ends = [(each.entry.lowest.x, each.entry.highest.x) for each in (earlier, later)]
+    (low, high), (start, end) = ends
+    if math.isnan(low) or math.isnan(start):
+        return math.isnan(low) and math.isnan(start)
+    if later.entry.worst.group is not None:  # two searches of rows never end at the same point
+        return low <= start or (low <= min(2 * start, _ORDINARY) and not second.batched)
+    return low <= start and end <= high
 
 
 def _continues(tally: Tally, last: Place, place: Place) -> bool:
@@ -63,9 +90,8 @@ def _region(tally: Tally, run: list[Place]) -> Region:
     scattered = any(
         entry.lowest.x < point.x < entry.highest.x for each in passing if each for point in each[1:]
     )
-    kept = (point for place in run for point in tally.entries[place][1:])
-    narrowest = min(kept, key=lambda point: len(point.group.xs) if point.group else 1)
-    return Region(run[0].label_class, run[0].kind, run[0].batched, entry, scattered, narrowest)
+    kept = tuple(point for place in run for point in tally.entries[place][1:])
+    return Region(run[0], entry, scattered, kept)
 
 
 def clear_range(

@@ -3,6 +3,7 @@
 Merging is associative and its ties are broken by the inputs, so the split into tasks never shows.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Group(NamedTuple):
     xs: tuple[float, ...]
     zs: tuple[float, ...]
     element: int | None = None
-    """The class whose gradient is meant."""
+    """The entry of `xs` whose gradient is meant."""
     batch: int | None = None
     """The number of items up to which `xs` and `zs` were repeated."""
 
@@ -35,6 +36,19 @@ class Group(NamedTuple):
         """The elements or rows of a batch's pattern."""
         starts = range(0, len(self.xs), width)
         return [Group(self.xs[at : at + width], self.zs[at : at + width]) for at in starts]
+
+    def counts(self, width: int) -> Counter["Group"]:
+        """How often each element or row stands in the batch."""
+        items, counts = self.items(width), Counter[Group]()
+        repeats, extra = divmod(self.batch or len(items), len(items))
+        for at, item in enumerate(items):
+            counts[item] += repeats + (at < extra)
+        return +counts
+
+    def item_of_element(self, width: int) -> "Group":
+        """The element or row of a batch that `element` lies in."""
+        at, within = divmod(self.element or 0, width)
+        return self.items(width)[at]._replace(element=within)
 
 
 class Point(NamedTuple):
@@ -58,6 +72,10 @@ class Place(NamedTuple):
     kind: Kind
     cell: int
     batched: bool = False
+    beyond_format: bool = False
+    """For a batch that only a wider format could add up."""
+    path: int = 0
+    """Which of the ways to call the candidate it was; see `Subject.path`."""
 
 
 class Entry(NamedTuple):
@@ -86,16 +104,23 @@ class Tally:
         known = self.entries.get(place)
         self.entries[place] = entry if known is None else known.merged(entry)
 
-    def record(self, kind: Kind, point: Point) -> None:
+    def record(self, kind: Kind, point: Point, beyond_format: bool = False) -> None:
         batched = point.group is not None and point.group.batch is not None
-        place = Place(label_class(point.z), kind, cell_of(point.x), batched)
+        place = Place(label_class(point.z), kind, cell_of(point.x), batched, beyond_format)
         self.add(place, Entry(1, point, point, point))
 
-    def absorb(self, other: "Tally") -> None:
+    def absorb(self, other: "Tally", path: int = 0) -> None:
+        """Only the first path feeds the percentiles: the others try the same inputs again."""
         for place, entry in other.entries.items():
-            self.add(place, entry)
-        self.histogram += other.histogram
+            self.add(place._replace(path=path) if path else place, entry)
+        if not path:
+            self.histogram += other.histogram
         self.mpmath_points += other.mpmath_points
 
     def count(self, *kinds: Kind) -> int:
-        return sum(entry.points for place, entry in self.entries.items() if place.kind in kinds)
+        """The points of the first path."""
+        return sum(
+            entry.points
+            for place, entry in self.entries.items()
+            if place.kind in kinds and not place.path
+        )

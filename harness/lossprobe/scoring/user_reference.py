@@ -20,7 +20,7 @@ from lossprobe_references.precision import Exact, Real, context
 
 # The last resolves anything down to the smallest float64 beside terms as large as its square.
 _PRECISIONS = (192, 768, 3456)
-_SPARE_BITS = 64  # beyond the format: the label's leverage is a difference of two values
+_SPARE_BITS = 64  # beyond the format: an input's allowance is a difference of two values
 _STEP_BITS = 60  # a central difference over 2^-60 of x is off by about 2^-120
 _STENCILS = {"value": {0: 1.0}, "grad": {-1: -0.5, 1: 0.5}, "hess": {-1: 1.0, 0: -2.0, 1: 1.0}}
 

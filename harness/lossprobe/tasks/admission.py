@@ -1,26 +1,32 @@
 """What a candidate accepts in one dtype, found out before any budget is spent on it."""
 
+import contextlib
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossprobe.candidates import matching
+from lossprobe.candidates.arrays.adapter import NO_GRADIENT
 from lossprobe.candidates.calling import PATIENCE_SECONDS, BadOutput, Raised, Unavailable, load
 from lossprobe.candidates.describing import describe_call
-from lossprobe.candidates.identifying import RECOGNISED, tolerance
+from lossprobe.candidates.fingerprints import note_opened_files
+from lossprobe.candidates.gradients import other_gradient
 from lossprobe.candidates.observing import outputs_on, typed
 from lossprobe.candidates.probing import Probe, Probed
 from lossprobe.candidates.recipes import recipe
 from lossprobe.functions import Function
+from lossprobe.scoring import allowances
 from lossprobe.scoring.floats import Floats, dtype_of, snap
 from lossprobe.scoring.user_reference import describe_reference
+from lossprobe.sources import local_modules
 from lossprobe.tasks.bench import Bench, recorder
 from lossprobe.tasks.subject import Subject
 from lossprobe.workers.guard import guard
 
+_LARGEST_GUARD = 1e-3  # any more changes the loss of ordinary predictions
 _VMAP_TRIALS = (
     0.0,
     1e-3,
@@ -44,8 +50,8 @@ def _probes(subject: Subject) -> tuple[matching.Probes, ...]:
     return matching.probe_sets(function, function.rows)
 
 
-def _refusal(bench: Bench, x: Floats, z: Floats) -> str | None:
-    """The exception, if every one of these inputs raises: then it is the sort that is refused."""
+def _raised_by_all(bench: Bench, x: Floats, z: Floats) -> str | None:
+    """The exception, if every one of these inputs raises: then it is the sort that fails."""
     message = None
     for part in (slice(None), *(slice(at, at + 1) for at in range(len(x)))):
         try:
@@ -59,22 +65,42 @@ def _refusal(bench: Bench, x: Floats, z: Floats) -> str | None:
     return message
 
 
+class Refused(NamedTuple):
+    message: str
+    on_purpose: bool
+    """If not, it is a fault, which the measurement will meet and report."""
+
+
 @dataclass(frozen=True)
 class Refusal:
-    """Why the candidate refuses a sort of input ("moderate", "soft" or "nan"), or None."""
+    """Whether the candidate fails on a whole sort of input: a `dtype`, `soft` labels or `nan`.
+
+    The sort `derivative` is for a dtype in which the value is known to work.
+    """
 
     subject: Subject
     sort: str
 
-    def run(self) -> str | None:
+    def run(self) -> Refused | None:
         sets = [each.softened() if self.sort == "soft" else each for each in _probes(self.subject)]
         x, z = (
             np.concatenate(each) for each in zip(*(each.arrays() for each in sets), strict=True)
         )
         try:
-            return _refusal(Bench(self.subject), x * (math.nan if self.sort == "nan" else 1), z)
-        except (Raised, Unavailable) as error:
-            return str(error)
+            bench = Bench(self.subject)
+        except (Raised, Unavailable) as error:  # it cannot be built, or has no such quantity
+            return Refused(str(error), True)
+        message = _raised_by_all(bench, x * (math.nan if self.sort == "nan" else 1), z)
+        if message is None:
+            return None
+        caller, failure = bench.caller, bench.caller.failure
+        if self.sort != "derivative":
+            return Refused(message, failure.refuses(self.sort))
+        second = bench.target.quantity == "hess" and not failure.slip
+        return Refused(
+            message,
+            second or failure.lacks_kernel or (caller.uses_sibling and not failure.misspelt),
+        )
 
 
 @dataclass(frozen=True)
@@ -85,8 +111,9 @@ class Traits:
     recipe: str = ""
     output_dtype: str | None = None
     flushes: bool = False
-    by_default: bool = True
-    """False for a `gradient` method that does not look like this function's."""
+    lacks_gradient: bool = False
+    other_gradient: str | None = None
+    """How its gradient is, on purpose, not the function's."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +121,7 @@ class Inspect:
     subject: Subject
 
     def run(self) -> Traits:
-        bench, target = Bench(self.subject), self.subject.target
+        bench = Bench(self.subject)
         caller, probes = bench.caller, _probes(self.subject)[-1]
         traits = Traits(
             describe_call(caller),
@@ -104,16 +131,18 @@ class Inspect:
         )
         try:
             got, _ = caller(*typed(caller, probes))
-            observed = {probes: outputs_on(caller, probes)}
-        except Raised:
-            return traits
-        hypothesis = matching.Hypothesis(target.function, target.params, target.quantity)
-        resembles = not caller.uses_sibling or (
-            hypothesis.share(observed, tolerance(caller)) >= RECOGNISED
-            or hypothesis.relation(observed, tolerance(caller)) is not None
-        )
+            observed = outputs_on(caller, probes)
+        except Raised as error:
+            return dataclasses.replace(traits, lacks_gradient=NO_GRADIENT in str(error))
+        gradient = bench.target.quantity == "grad" and bench.target.function.compiled
         return dataclasses.replace(
-            traits, output_dtype=got.dtype.name, flushes=self._flushes(bench), by_default=resembles
+            traits,
+            output_dtype=got.dtype.name,
+            flushes=self._flushes(bench),
+            lacks_gradient=bool(gradient and caller.derivatives and not observed.any()),
+            other_gradient=other_gradient(caller, bench.target, probes, observed)
+            if gradient
+            else None,
         )
 
     def _flushes(self, bench: Bench) -> bool:
@@ -127,6 +156,29 @@ class Inspect:
             return adapter.to_numpy(adapter.to_native(factors[0]) * adapter.to_native(factors[1]))
 
         return not bench.caller.guarded(multiply, bench.caller.patience).astype(float).all()
+
+
+@dataclass(frozen=True)
+class FindGuard:
+    """How far a loss keeps a probability from 0 and 1, read from what it gives at the poles."""
+
+    subject: Subject
+
+    def run(self) -> float:
+        target, found = self.subject.target, [0.0]
+        x, z = np.array([0.0, 1.0]), np.array([1.0, 0.0])
+        if target.function.rows:
+            x, z = x[None], z[None]
+        for quantity in ("value", "grad")[: 1 + (target.quantity != "value")]:
+            with contextlib.suppress(Raised, Unavailable, BadOutput):
+                asked = dataclasses.replace(target, quantity=quantity)
+                bench = Bench(dataclasses.replace(self.subject, target=asked))
+                got, _ = bench.outputs(x, z, np.zeros(len(x), bool))
+                nats = np.abs(got.ravel()) / allowances.nat(target)
+                found += (np.exp(-nats) if quantity == "value" else 1 / nats).tolist()
+        # With a tenth to spare for the rounding of what was read.
+        tiny = 1.1 * max(_LARGEST_GUARD, 2.0 ** (1 - target.format.precision))
+        return max(each for each in found if each <= tiny)
 
 
 @dataclass(frozen=True)
@@ -171,6 +223,8 @@ class WarmUp:
     probes: bool
 
     def run(self) -> Probed | None:
+        if self.probe.fingerprinted:
+            note_opened_files()
         load(self.probe.candidate, self.probe.function)
         probed = self.probe.run() if self.probes else None
         empty = np.empty(0)
@@ -178,3 +232,11 @@ class WarmUp:
         for format in self.probe.formats:
             dtype_of(format)
         return probed
+
+
+@dataclass(frozen=True)
+class HasNoUserCode:
+    """Whether a worker holds nothing that could have changed on disk."""
+
+    def run(self) -> bool:
+        return not local_modules()

@@ -1,7 +1,8 @@
 """A mean or a sum over batches, against the exact total.
 
 A batch is a short pattern repeated, so mpmath can total a million elements at once. Patterns use
-only inputs that pass on their own, so that a finding here is the reduction's fault.
+only inputs that pass on their own, so that a finding here is the reduction's fault; if there are
+none, inputs that only lose digits.
 """
 
 import contextlib
@@ -26,7 +27,6 @@ from lossprobe.tasks.subject import Labels, Subject
 
 LARGEST_BATCH = 1 << 20
 # Any float32 mean overflows on logits near the largest float, which tells a user nothing.
-_LARGEST = 1000
 _LOGITS = (0, 0.5, 1, -1, -3, 3, 0.1, -0.7, 10, -10, 30, -30, 100, -100, 1000, -1000)
 _PROBABILITIES = (0.5, 0.1, 0.9, 0.25, 0.7, 0.01, 0.99, 0.001)
 # Rows far apart show a shift by the whole batch's maximum.
@@ -37,6 +37,8 @@ _LOGIT_ROWS: tuple[tuple[float, float], ...] = (
 _ROW_PROBABILITIES = (0.5, 0.25, 0.75, 0.125, 2**-7)  # 1 - p is exact in every format
 _OWN_SHARE = 0.25  # of the budget, or the items' own errors could use it all
 _EXAMPLES = 24
+_GRADIENT_ITEMS = 4  # a batch adds only its divisor to a gradient, and any item shows that
+_HARMLESS = (Kind.OK, Kind.CLIPPED, Kind.LOST_DIGITS)
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,17 @@ class Batches:
         from hypothesis import strategies
 
         bench = Bench(self.subject)
-        pool = (self._passing_rows if bench.target.function.rows else self._passing_points)(bench)
+        passing = (self._passing_rows if bench.target.function.rows else self._passing_points)(
+            bench
+        )
+        own_share = bench.target.budget * _OWN_SHARE
+        pool = [item for item, error in passing if error <= own_share] or [*dict(passing)]
         if not pool:
+            return bench.finish()
+        if bench.target.quantity != "value":
+            spread = pool[:: -(-len(pool) // _GRADIENT_ITEMS)]
+            for point in gradient_points(batch_point(spread, LENGTHS[1])):
+                bench.measure_alone(point)
             return bench.finish()
         usual = LENGTHS[1:] if bench.caller.adapter.compiles else (2, 31, 256, 1000, 4099, 1 << 16)
         sizes = (*(size for size in usual if size < self.largest), self.largest)
@@ -70,7 +81,7 @@ class Batches:
             bench.measure_alone(batch_point(pattern[:size], size))
         return bench.finish()
 
-    def _passing_rows(self, bench: Bench) -> list[Group]:
+    def _passing_rows(self, bench: Bench) -> list[tuple[Group, float]]:
         target, rows = bench.target, _LOGIT_ROWS
         if target.function.of_probabilities:
             rows = tuple((each, 1 - each) for each in _ROW_PROBABILITIES)
@@ -79,15 +90,15 @@ class Batches:
         for row, zs in itertools.product(rows, labels):
             xs = np.clip(snap(row, target.format), *self.subject.domain)
             item = Group(tuple(xs.tolist()), zs)
-            point = row_point(item, target.function)
+            alone = item._replace(element=None if target.quantity == "value" else 0)
+            point = row_point(alone, target.function)
             with contextlib.suppress(Raised):
-                if bench.allows(point) and (np.abs(xs) <= _LARGEST).all():
-                    ruling = judge(target, point.x, point.z, bench.replay(point), item)
-                    if ruling.kind == Kind.OK and ruling.error <= target.budget * _OWN_SHARE:
-                        passing.append(item)
+                if bench.allows(point):
+                    ruling = judge(target, point.x, point.z, bench.replay(point), alone)
+                    passing += [(item, ruling.error)] * (ruling.kind in _HARMLESS)
         return passing
 
-    def _passing_points(self, bench: Bench) -> list[Group]:
+    def _passing_points(self, bench: Bench) -> list[tuple[Group, float]]:
         format, (low, high) = bench.target.format, self.subject.domain
         wanted = _PROBABILITIES if bench.target.function.of_probabilities else _LOGITS
         xs = np.unique(np.clip(snap(wanted, format), low, high), return_index=True)
@@ -97,13 +108,17 @@ class Batches:
         )
         x, z = (each.ravel() for each in np.meshgrid(xs[0][np.argsort(xs[1])], labels))
         scored = bench.scored(x, z)
-        passing = (
-            (scored.kinds == Kind.OK)
-            & (scored.errors <= bench.target.budget * _OWN_SHARE)
-            & (np.abs(x) <= _LARGEST)
-        )
-        pairs = zip(x[passing].tolist(), z[passing].tolist(), strict=True)
-        return [Group((x,), (z,)) for x, z in pairs]
+        return [
+            (Group((float(x[at]),), (float(z[at]),)), float(scored.errors[at]))
+            for at in np.flatnonzero(np.isin(scored.kinds, _HARMLESS))
+        ]
+
+
+def gradient_points(batch: Point) -> list[Point]:
+    """One for each entry of a batch's pattern."""
+    group = batch.group
+    assert group is not None and group.batch is not None
+    return [batch._replace(group=group._replace(element=at)) for at in range(len(group.xs))]
 
 
 def batch_point(items: Sequence[Group], size: int) -> Point:

@@ -13,6 +13,7 @@ from lossprobe.scoring.floats import Array, Floats, dtype_of
 from lossprobe.scoring.judging import judge
 from lossprobe.scoring.kinds import SCORED, Kind
 from lossprobe.scoring.tally import Group, Layout, Point, Tally
+from lossprobe.scoring.truth import exact_of_group
 from lossprobe.tasks.isolating import call_around_exceptions
 from lossprobe.tasks.subject import Subject
 from lossprobe.workers.guard import guard
@@ -166,7 +167,8 @@ class Bench:
         group = point.group
         if group is not None and group.batch is not None:
             self.announce([point])
-            return self.caller.reduced(*self.batch_arrays(group, group.batch))
+            outputs = self.caller.reduced(*self.batch_arrays(group, group.batch))
+            return float(outputs.flat[group.element or 0])
         length, position, stride = Layout() if self.subject.convention.looped else point.layout
         x, z = ([point.x], [point.z]) if group is None else ([group.xs], [group.zs])
         copies = (np.repeat(np.array(each), position + 1, axis=0) for each in (x, z))
@@ -186,7 +188,18 @@ class Bench:
             return
         reduction = self.subject.convention.reduction
         ruling = judge(self.target, point.x, point.z, got, point.group, reduction)
-        self.tally.record(ruling.kind, point._replace(got=got, error=ruling.error))
+        scored = point._replace(got=got, error=ruling.error)
+        self.tally.record(ruling.kind, scored, self.is_beyond_format(point))
+
+    def is_beyond_format(self, point: Point) -> bool:
+        """See `Subject.is_beyond_format`."""
+        group = point.group
+        if group is None or group.batch is None:
+            return group is not None and self.subject.is_beyond_format(len(group.xs), 0)
+        if group.element is not None or math.isnan(point.x):
+            return False
+        total = exact_of_group(self.target, group, "sum").magnitude / min(self.target.scale, 1)
+        return self.subject.is_beyond_format(group.batch, float(total))
 
     def allows(self, point: Point) -> bool:
         """Whether a point that was not planned may be tried."""

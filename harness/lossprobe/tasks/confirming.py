@@ -68,17 +68,25 @@ class ConfirmRegion:
     simplifies: bool
     calls_candidate: bool = True
 
+    def _is_working(self, point: Point) -> bool:
+        return self.region.is_working(point, self.subject.working)
+
     def run(self) -> tuple[Confirmed, Confirmed]:
         kind, entry = self.region.kind, self.region.entry
         confirm(self.subject, kind, entry.lowest)
         confirm(self.subject, kind, entry.highest)
         worst = confirm(self.subject, kind, entry.worst)
+        # The witness must do its harm in the working range, if any of the region does.
+        points = [*filter(self._is_working, self.region.points)] or self.region.points
+        start = confirm(self.subject, kind, max(points, key=lambda each: each.severity))
+        start = start if start.kind == kind else worst
         if not self.calls_candidate or worst.kind != kind or kind in (Kind.CRASH, Kind.HANG):
-            return worst, worst
+            return worst, start if worst.kind == kind else worst
         bench = Bench(self.subject)
         if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):
             return worst, worst._replace(point=self._with_counterpart(bench, worst.point))
-        return worst, confirm(self.subject, kind, self._witness(bench, worst.point))
+        narrow = min(points, key=lambda each: len(each.group.xs) if each.group else 1)
+        return worst, confirm(self.subject, kind, self._witness(bench, start.point, narrow))
 
     def _with_counterpart(self, bench: Bench, point: Point) -> Point:
         """Says what the same call gives at the float below, or in another layout."""
@@ -102,7 +110,7 @@ class ConfirmRegion:
                 return point._replace(detail=f"{wording} gives {shortest(got, format.name)}")
         return point
 
-    def _witness(self, bench: Bench, worst: Point) -> Point:
+    def _witness(self, bench: Bench, worst: Point, narrow: Point) -> Point:
         from lossprobe.tasks.simplifying import is_long_row, simplify
 
         kind, entry = self.region.kind, self.region.entry
@@ -116,7 +124,10 @@ class ConfirmRegion:
             outside = point.group is None and (
                 point.x < entry.lowest.x or point.x > entry.highest.x
             )
-            if outside or not bench.allows(point):
+            strays = self._is_working(worst) and (
+                not self._is_working(point) or bench.is_beyond_format(point)
+            )
+            if outside or strays or not bench.allows(point):
                 return None
             try:
                 point = point._replace(got=bench.replay(point))
@@ -149,7 +160,7 @@ class ConfirmRegion:
 
         simple = simplify(bench, start, fails, self.any_soft_label)
         # The worst point may need all its classes where another of the region needs only two.
-        narrow = self.region.narrowest._replace(layout=Layout())
+        narrow = narrow._replace(layout=Layout())
         if is_long_row(simple) and not is_long_row(narrow) and fails(narrow):
             simple = simplify(bench, narrow, fails, self.any_soft_label)
         return rerun(simple) or worst

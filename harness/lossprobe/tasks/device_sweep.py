@@ -11,7 +11,7 @@ import numpy as np
 
 from lossprobe.candidates.arrays.adapter import Native
 from lossprobe.candidates.calling import Raised
-from lossprobe.errors import InternalError, LossprobeError
+from lossprobe.errors import LossprobeError, SelfCheckError
 from lossprobe.scoring.cells import label_class
 from lossprobe.scoring.floats import Array, Floats
 from lossprobe.scoring.judging import ORACLE_BOUND, RELATIVE_BOUND
@@ -85,7 +85,7 @@ def _verify(records: "Records", kept: Array, errors: Floats, kinds: Array) -> No
     excess, allowed = errors - peaks, ORACLE_BOUND + RELATIVE_BOUND * peaks
     agree = (kinds == codes) & (excess <= allowed) & ((kept % 3 != 2) | (excess >= -allowed))
     if not (agree | (np.maximum(kinds, codes) >= DOUBTFUL)).all():
-        raise InternalError(
+        raise SelfCheckError(
             "self-check failed: the oracle on the GPU disagrees with the one on the host. "
             "This is a fault in lossprobe, not in the candidate."
         )

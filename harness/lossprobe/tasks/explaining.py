@@ -105,7 +105,7 @@ class Diagnose:
         if isinstance(outputs, Opaque):
             raise outputs
         output: Node = outputs.flat[(group and group.element) or 0]
-        sign = -1 if self.subject.candidate.hints.log_likelihood else 1
+        sign = -1 if caller.negates else 1
         if (
             not same(sign * output.computed, point.got)
             and self._rule(sign * output.computed).kind != ruling.kind

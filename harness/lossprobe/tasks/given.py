@@ -8,6 +8,7 @@ import numpy as np
 from lossprobe.errors import LossprobeError
 from lossprobe.scoring.floats import Array, Floats, snap
 from lossprobe.scoring.tally import Point, Tally
+from lossprobe.tasks.batches import gradient_points
 from lossprobe.tasks.bench import BLOCK, Bench
 from lossprobe.tasks.rows import measure_rows
 from lossprobe.tasks.subject import Subject
@@ -99,7 +100,9 @@ class OnePoint:
         bench = Bench(self.subject)
         group = self.point.group
         if group is None or group.batch is not None:
-            bench.measure_alone(self.point)
+            by_entry = group is not None and bench.target.quantity != "value"
+            for point in gradient_points(self.point) if by_entry else [self.point]:
+                bench.measure_alone(point)
             return bench.tally
         measure_rows(bench, np.array([group.xs]), np.array([group.zs]))
         return bench.finish()

@@ -18,10 +18,8 @@ _ELITE = 16
 
 
 def place_rows(x: Floats, labels: Floats, of_probabilities: bool) -> tuple[Floats, Floats]:
-    """A row's place in the tally: its spread or its label's probability, and 0.5 if soft."""
-    finite = np.where(np.isinf(x), np.nan, x)
-    spread = np.minimum(np.fmax.reduce(finite, axis=1) - np.fmin.reduce(finite, axis=1), 1e308)
-    position = x[np.arange(len(x)), labels.argmax(axis=1)] if of_probabilities else spread
+    """A row's place in the tally: its largest |x| or its label's probability, and 0.5 if soft."""
+    position = x[np.arange(len(x)), labels.argmax(axis=1)] if of_probabilities else np.abs(x).max(1)
     position[np.isnan(x).any(axis=1)] = np.nan
     return position, np.where(((labels > 0) & (labels < 1)).any(axis=1), 0.5, 1.0)
 
@@ -59,9 +57,9 @@ def measure_rows(bench: Bench, x: Floats, labels: Floats, fair: bool = True) -> 
         group = Group(*rows[row], element if got.ndim == 2 else None)
         return point._replace(layout=Layout(), group=group)
 
-    block = bench.recorder.drain()
+    block, beyond = bench.recorder.drain(), bench.subject.is_beyond_format(x.shape[1], 0)
     block.entries = {
-        place: Entry(entry.points, *map(with_row, entry[1:]))
+        place._replace(beyond_format=beyond): Entry(entry.points, *map(with_row, entry[1:]))
         for place, entry in block.entries.items()
     }
     bench.tally.absorb(block)

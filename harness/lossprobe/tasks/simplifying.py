@@ -29,6 +29,8 @@ def simplify(bench: Bench, point: Point, fails: Fails, any_soft_label: bool) -> 
         return _simplify_pair(bench, point, fails, any_soft_label)
     if point.group.batch is None:
         return _simplify_row(bench, point, point.group, fails)
+    if point.group.element is not None:  # a gradient's batch is short already
+        return point
     return _simplify_batch(bench, point.group, point.group.batch, fails)
 
 

@@ -91,7 +91,7 @@ class ClusterPool(Pool):
                 f"Dask workers differ in {', '.join(differences)}; their results cannot be merged"
             )
 
-    def renew(self) -> None:
+    def renew(self, unless: Task[bool] | None = None) -> None:
         self._generation += 1
 
     def close(self) -> None:

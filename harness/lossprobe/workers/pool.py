@@ -47,11 +47,15 @@ class Pool:
         self.renew()
         self._folder.cleanup()
 
-    def renew(self) -> None:
+    def renew(self, unless: Task[bool] | None = None) -> None:
         """Discards the workers, and with them whatever a candidate did to its process."""
         with self._lock:
-            while self._idle:
-                self._idle.pop().close()
+            idle, self._idle = self._idle, []
+            for process in idle:
+                if unless is not None and process.alive and process.run(unless) is True:
+                    self._idle.append(process)
+                else:
+                    process.close()
 
     def run(self, task: Task[Outcome]) -> Outcome | Death:
         (outcome,) = self.map([task])

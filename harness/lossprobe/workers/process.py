@@ -35,7 +35,7 @@ _ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "MPLBACKEND": "agg",
 }
-_POLL_SECONDS = 0.05
+_POLL_MILLISECONDS = 50
 DEVICE_LOST = "a CUDA error that leaves the device unusable, such as a device-side assertion"
 
 
@@ -54,7 +54,8 @@ class Process:
         os.write(descriptor, bytes(PAGE_BYTES))
         self._page = memoryview(mmap.mmap(descriptor, PAGE_BYTES)).cast("d")
         os.close(descriptor)
-        self._child: Any = subprocess.Popen(
+        self._child: Any
+        self._child = subprocess.Popen(
             [sys.executable, "-P", "-c", _BOOT, path, json.dumps(list(map(str, sys.path)))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -63,9 +64,12 @@ class Process:
                 **os.environ,
                 **variables,
                 "HYPOTHESIS_STORAGE_DIRECTORY": str(scratch),
+                "NUMBA_DISABLE_JIT": "0",  # the oracle exists only as compiled code
             },
             start_new_session=True,
         )
+        self._replies = select.poll()  # select.select cannot watch a descriptor past 1,023
+        self._replies.register(self._child.stdout, select.POLLIN)
 
     @property
     def alive(self) -> bool:
@@ -78,7 +82,7 @@ class Process:
             pickle.dump(pickle.dumps(task), self._child.stdin)
             self._child.stdin.flush()
             while self.alive and not hung:
-                if select.select([self._child.stdout], [], [], _POLL_SECONDS)[0]:
+                if self._replies.poll(_POLL_MILLISECONDS):
                     outcome = pickle.load(self._child.stdout)
                     if isinstance(outcome, LossprobeError):
                         raise outcome

@@ -1,13 +1,14 @@
 """A worker's main loop: pickled tasks in, pickled outcomes out."""
 
+import ctypes
 import gc
 import mmap
 import os
 import pickle
 import queue
 import signal
+import sys
 import threading
-import traceback
 import warnings
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,8 +18,12 @@ import numpy as np
 from lossprobe.errors import InternalError, LossprobeError
 from lossprobe.workers.guard import PAGE_BYTES, guard
 
+_PR_SET_PDEATHSIG = 1
+
 
 def serve(page_path: str) -> None:
+    if sys.platform == "linux":  # `_listen` cannot run while C code holds the interpreter's lock
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
@@ -56,5 +61,5 @@ def _attempt(request: bytes) -> Any:
         return pickle.loads(request).run()
     except LossprobeError as error:
         return error
-    except Exception:
-        return InternalError(f"a task failed inside lossprobe:\n{traceback.format_exc()}")
+    except Exception as error:
+        return InternalError.of(error)

@@ -13,6 +13,9 @@ Native: TypeAlias = Any
 Loss: TypeAlias = Callable[[Native, Native], Native]
 
 
+NO_GRADIENT = "the output is not connected to the input"
+
+
 class Adapter:
     name = "numpy"
     compiles = False

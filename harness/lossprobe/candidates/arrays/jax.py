@@ -2,6 +2,7 @@ import contextlib
 from collections.abc import Iterator
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
@@ -9,6 +10,8 @@ from lossprobe.candidates.arrays.adapter import Adapter, Loss, Native
 from lossprobe.errors import LossprobeError
 from lossprobe.scoring.floats import Array
 from lossprobe_references.formats import Format
+
+_enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # before 0.8
 
 
 class Jax(Adapter):
@@ -25,7 +28,7 @@ class Jax(Adapter):
     @contextlib.contextmanager
     def scope(self, format: Format) -> Iterator[None]:
         # Only for float64: left on, it would widen the constants of float32 code.
-        precision = jax.enable_x64(True) if format.bits == 64 else contextlib.nullcontext()
+        precision = _enable_x64(True) if format.bits == 64 else contextlib.nullcontext()
         with precision, jax.default_device(self._device):
             yield
 

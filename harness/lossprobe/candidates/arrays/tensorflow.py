@@ -2,7 +2,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from lossprobe.candidates.arrays.adapter import Adapter, Loss, Native
+from lossprobe.candidates.arrays.adapter import NO_GRADIENT, Adapter, Loss, Native
 from lossprobe.scoring.floats import Array
 from lossprobe_references.formats import Format
 
@@ -29,7 +29,7 @@ class TensorFlow(Adapter):
                 outputs = loss(x, z)
             gradient = tape.gradient(outputs, x)
             if gradient is None:
-                raise ValueError("the output is not connected to the input")
+                raise ValueError(NO_GRADIENT)
             return tf.convert_to_tensor(gradient)
 
         return slope

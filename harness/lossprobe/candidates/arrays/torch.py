@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lossprobe.candidates.arrays.adapter import Adapter, Loss, Native
+from lossprobe.candidates.arrays.adapter import NO_GRADIENT, Adapter, Loss, Native
 from lossprobe.errors import LossprobeError
 from lossprobe.scoring.floats import Array, dtype_of
 from lossprobe_references.formats import BFLOAT16
@@ -56,6 +56,8 @@ class Torch(Adapter):
             x = x if nested else x.detach().requires_grad_()
             # The clone lets a candidate work in place, as it could on a layer's output.
             outputs = loss(x.clone() if x.is_contiguous() else x, z)
+            if not getattr(outputs, "requires_grad", False):
+                raise ValueError(NO_GRADIENT)
             return torch.autograd.grad(outputs, x, torch.ones_like(outputs), create_graph=nested)[0]
 
         return slope

@@ -1,0 +1,187 @@
+"""Decides which reference a candidate may be held to. Another function is never called wrong.
+
+It is held to one that the user, a baseline or its own name or parameters declare, or that it agrees
+with. A constant factor is kept. The classic slips are held to the function that they spoil: a
+dropped sign, a sigmoid or softmax applied twice, and a clamp.
+"""
+
+import contextlib
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from lossprobe.candidates import declarations, matching, names
+from lossprobe.candidates.calling import BadOutput, Raised
+from lossprobe.candidates.convention import Candidate
+from lossprobe.candidates.identifying import Fit, Identity, rounding, tolerance
+from lossprobe.candidates.matching import Hypothesis, Probes
+from lossprobe.candidates.observing import Observation, outputs_on
+from lossprobe.errors import NotJudged
+from lossprobe.functions import FUNCTIONS, Params
+from lossprobe.scoring.floats import Floats
+
+_GROWN = 0.01  # ten times what a guard of 1e-3 adds
+
+
+@dataclass(frozen=True)
+class Held:
+    hypothesis: Hypothesis
+    """A negative scale is one that the candidate means."""
+    remarks: tuple[str, ...] = ()
+    declared: bool = False
+    """Whether something other than agreement chose it, so that every disagreement is a fault."""
+    passed: Params = ()
+    """Parameters to give the candidate, to show that it ignores them."""
+
+
+def by_declaration(name: str, identity: Identity, nearest: Identity, reason: str | None) -> Held:
+    """`identity` is within the declared function, and `nearest` among them all."""
+    hypothesis = _with_meant_sign(name, identity.hypothesis, unlabelled_may_flip=False)
+    remarks = [f"held to {hypothesis}, {reason}"] if reason else []
+    if hypothesis.scale != 1 and not reason:
+        remarks.append(f"it computes {hypothesis}")
+    if identity.fit < Fit.MULTIPLE or hypothesis != identity.hypothesis:
+        remarks += _nearest_remark(max(identity, nearest, key=lambda each: each.fit))
+    return Held(hypothesis, tuple(remarks), declared=True)
+
+
+def by_baseline(pinned: Hypothesis, identity: Identity, nearest: Identity) -> Held:
+    pinned = replace(pinned, quantity=identity.hypothesis.quantity)
+    if str(identity.hypothesis) == str(pinned):  # a baseline keeps only a few digits
+        pinned = identity.hypothesis
+    differs = nearest.hypothesis != pinned or nearest.fit < Fit.MULTIPLE
+    remarks = [f"held to {pinned}, as in the baseline", *_nearest_remark(nearest) * differs]
+    return Held(pinned, tuple(remarks), declared=differs)
+
+
+def by_agreement(observation: Observation, identity: Identity, candidate: Candidate) -> Held:
+    """Raises `NotJudged` for what may be another function."""
+    name = candidate.name
+    if identity.fit < Fit.PARTIAL:
+        refuse(name, "computes no function that lossprobe knows", identity)
+    if names.means_no_known_function(name):
+        refuse(name, "does not compute what its name says", identity)
+    if identity.fit >= Fit.MULTIPLE:
+        _confirm(observation, identity, name)
+        if held := _contradiction(observation, identity, candidate):
+            return held
+    hypothesis = _with_meant_sign(name, identity.hypothesis, unlabelled_may_flip=True)
+    slipped = identity.fit == Fit.FED or hypothesis != identity.hypothesis
+    remarks = (f"the probes chose {hypothesis}", *_nearest_remark(identity) * slipped)
+    return Held(hypothesis, remarks, declared=slipped or identity.fit == Fit.PARTIAL)
+
+
+def refuse(name: str, why: str, nearest: Identity) -> NoReturn:
+    function = nearest.hypothesis.function
+    params = " and --param" * bool(function.parameters)
+    raise NotJudged(
+        f"{name} {why}, so it was not judged. The nearest match is "
+        f"{nearest.relation or nearest.hypothesis}. If it is meant to be that, say so with "
+        f"--function {function.name}{params}; for any other, give --function file.py:reference"
+    )
+
+
+def _nearest_remark(nearest: Identity) -> list[str]:
+    if nearest.fit < Fit.MULTIPLE and nearest.relation is None:
+        return []
+    advice = "; if it is a log-likelihood, pass --log-likelihood" * (nearest.hypothesis.scale < 0)
+    return [f"nearest match on moderate inputs: {nearest.relation or nearest.hypothesis}{advice}"]
+
+
+def _with_meant_sign(name: str, hypothesis: Hypothesis, unlabelled_may_flip: bool) -> Hypothesis:
+    """A loss must not be negative, but -log_sigmoid(x) is as good a function as log_sigmoid(x)."""
+    labelled = hypothesis.function.labelled
+    meant = names.means_log_likelihood(name) if labelled else unlabelled_may_flip
+    return hypothesis if meant else replace(hypothesis, scale=abs(hypothesis.scale))
+
+
+def _tried(observation: Observation, probes: Probes) -> Floats | None:
+    with contextlib.suppress(Raised, BadOutput):
+        return outputs_on(observation.caller, probes)
+    return None
+
+
+def _confirm(observation: Observation, identity: Identity, name: str) -> None:
+    """Looks for what the first probes cannot show: weights, and small terms that grow."""
+    caller, hypothesis = observation.caller, identity.hypothesis
+    function = hypothesis.function
+    probes = matching.other_probes(function)
+    got = _tried(observation, probes)
+    if got is not None and hypothesis.contradicted({probes: got}, tolerance(caller)):
+        what = "the number of classes" if function.rows else "the rest of the batch"
+        refuse(name, f"computes a function that depends on {what}", identity)
+    if (
+        got is None
+        and function.rows
+        and _tried(observation, matching.other_probes(function, 2)) is None
+    ):
+        refuse(name, "takes only one number of classes", identity)
+    if hypothesis.share(observation.outputs[0], rounding(caller) / 10) == 1:
+        return
+    # A guard flattens a loss far out. An extra term, such as smoothing or a z-loss, raises it.
+    probes = matching.far_probes(function)
+    got, truth = _tried(observation, probes), hypothesis.truth(probes)
+    smooths = any("smooth" in each for each in declarations.departures(caller, function))
+    raised = (
+        got is not None and (np.isfinite(got) & ((got - truth) / hypothesis.scale > _GROWN)).any()
+    )
+    if smooths or (raised and function.labelled and hypothesis.quantity == "value"):
+        refuse(name, "adds a small term to a function that lossprobe knows", identity)
+
+
+def _contradiction(
+    observation: Observation, identity: Identity, candidate: Candidate
+) -> Held | None:
+    """The function that its parameters or its name promise, where it computes a plainer one."""
+    name, hypothesis, caller = candidate.name, identity.hypothesis, observation.caller
+    if not hypothesis.function.labelled:
+        return None
+    ignored = declarations.ignored(observation, candidate)
+    idle = {key for key, value in ignored.items() if declarations.is_neutral(key, value)}
+    if declarations.modes(caller):  # another mode may heed them
+        ignored = {key: value for key, value in ignored.items() if key not in idle}
+    plain = dict(hypothesis.params).get("gamma") is None
+    if names.means_focal(name) and plain and "gamma" not in caller.binding.settings():
+        ignored["gamma"], why = 2.0, "its name declares a focal loss"
+    elif ignored:
+        why = f"it declares {' and '.join(ignored)}, with no effect"
+    else:
+        return None
+    focal = ignored.keys() & {"gamma", "alpha"} or hypothesis.function.name == "focal"
+    function = FUNCTIONS["focal" if focal else "bce-logits"]
+    values = {"gamma": 0.0} | dict(hypothesis.params)
+    for key, value in ignored.items():
+        usable = key not in idle and isinstance(value, int | float)
+        values[key] = float(value) if usable else declarations.TRIALS[key]
+    allowed = {each.name: each.allowed for each in function.parameters}
+    if (
+        hypothesis.function.name not in ("bce-logits", "focal")
+        or declarations.modes(caller)
+        or (focal and values.get("pos_weight", 1) != 1)
+        or not all(
+            key in allowed and allowed[key][0] <= (values[key] or 0) <= allowed[key][1]
+            for key in ignored
+        )
+    ):
+        refuse(name, f"is not what it declares ({why})", identity)
+    promised = replace(
+        hypothesis, function=function, params=function.params(values), scale=abs(hypothesis.scale)
+    )
+    remarks = (f"held to {promised}, because {why}", *_nearest_remark(identity))
+    return Held(
+        promised, remarks, True, tuple((key, values[key]) for key in ignored if key in idle)
+    )
+
+
+def soft_labels(observation: Observation, hypothesis: Hypothesis) -> str:
+    """Whether it `agrees` on them, rounds them to `hard` ones, or has `another` definition."""
+    caller, hard = observation.caller, list(observation.outputs[0])[-1]  # it suits any domain
+    soft = hard.softened()
+    got = _tried(observation, soft) if caller.convention.has_soft_labels else None
+    if got is None or not hypothesis.contradicted({soft: got}, tolerance(caller)):
+        return "agrees"
+    changes = ("",) if hypothesis.function.rows else ("", "flipped")
+    options = [0 * got, *(hypothesis.truth(hard, each) for each in changes)]
+    rounded = np.isclose(got, options, tolerance(caller), 0).any(axis=0).all()
+    return "hard" if rounded else "another"
