@@ -1,6 +1,7 @@
 """Regenerates reports/published/: `tox -e report`."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,16 +9,34 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
+from unittest import mock
 
 import lossprobe
-from lossprobe.candidates.catalog import LIBRARY_PACKAGES
 from lossprobe.functions import FUNCTIONS
 from lossprobe_reports import html, markdown, numbers, plots, tables, wording
 from lossprobe_reports.formats import render
-from lossprobe_reports.model import Result, Run
+from lossprobe_reports.model import Finding, Result, Run
 
 SURVEY_POINTS = 1 << 17
 FOLDER = Path(__file__).parent / "published"
+
+# Each column's candidate, and the environment in which it runs. Each Keras backend has its own code.
+COLUMNS = {
+    "torch": ("torch", {}),
+    "tensorflow": ("tensorflow", {}),
+    **{
+        f"keras on {each}": ("keras", {"KERAS_BACKEND": each})
+        for each in ("tensorflow", "torch", "jax")
+    },
+    "optax": ("optax", {}),
+    "mlx on the CPU": ("mlx", {}),
+    **{each: (each, {}) for each in ("sklearn", "scipy", "statsmodels")},
+}
+
+
+def is_defect(finding: Finding) -> bool:
+    """Not a guard on probabilities, which each library documents, nor an extreme input."""
+    return finding.sets_verdict and finding.kind != "clipped"
 
 
 def unconfirmed(library: str, results: list[Result]) -> list[str]:
@@ -26,7 +45,12 @@ def unconfirmed(library: str, results: list[Result]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "direct.py").write_text(render(own, ".py"), encoding="utf-8")
         done = subprocess.run(
-            [sys.executable, "-c", RUNNER], cwd=folder, capture_output=True, text=True, check=False
+            [sys.executable, "-c", RUNNER],
+            cwd=folder,
+            env=os.environ | COLUMNS[library][1],
+            capture_output=True,
+            text=True,
+            check=False,
         )
     failing = json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else []
     return [
@@ -34,7 +58,7 @@ def unconfirmed(library: str, results: list[Result]) -> list[str]:
         f"{wording.evidence(finding, result)}"
         for number, result in enumerate(own.results)
         for at, finding in enumerate(result.findings)
-        if not finding.is_note
+        if is_defect(finding)
         and not any(name.startswith(f"test_{number}_{at}_") for name in failing)
     ]
 
@@ -67,7 +91,7 @@ def cell(result: Result | None, label_class: str) -> str:
         return "-"
     summary = next(each for each in result.by_label if each.label_class == label_class)
     failures = [
-        each for each in result.findings if each.label_class == label_class and not each.is_note
+        each for each in result.findings if each.label_class == label_class and each.sets_verdict
     ]
     if not failures:
         return f"{numbers.ulps(summary.max_ulp)} ULP"
@@ -93,30 +117,44 @@ def headline(title: str, run: Run, quantities: tuple[str, ...], classes: tuple[s
 def verdict_grid(surveys: dict[str, Run]) -> str:
     rows = []
     for function, run in surveys.items():
-        cells = {name: [] for name in LIBRARY_PACKAGES}
+        cells = {name: [] for name in COLUMNS}
         for result in run.results:
             if result.dtype == "float32":
-                cells[result.candidate].append(result.verdict)
+                kinds = {each.kind for each in result.findings if each.sets_verdict}
+                cells[result.candidate].append(
+                    "clipped" if kinds == {"clipped"} else result.verdict
+                )
         rows.append(
             [
                 f"[{function}]({function}.html)",
                 *(" / ".join(each) or "-" for each in cells.values()),
             ]
         )
-    lines = [["function", *LIBRARY_PACKAGES], ["---"] * (1 + len(LIBRARY_PACKAGES)), *rows]
-    return "## Libraries in float32, all labels: value / gradient\n\n" + "\n".join(
-        f"| {' | '.join(each)} |" for each in lines
+    lines = [["function", *COLUMNS], ["---"] * (1 + len(COLUMNS)), *rows]
+    return (
+        "## Libraries in float32, at the labels that they document: value / gradient\n\n"
+        + "\n".join(f"| {' | '.join(each)} |" for each in lines)
     )
 
 
-def survey(function: str, libraries: Iterable[str] = LIBRARY_PACKAGES, **options: object) -> Run:
-    run = lossprobe.compare(*libraries, function=function, **options).run
-    print(function, "surveyed", file=sys.stderr)
-    unexpected = [each for each in run.errors if "has no" not in each.reason]
-    if unexpected:
-        raise SystemExit(str(unexpected))
-    run.skipped, run.errors = run.skipped + run.errors, []
-    return run
+def survey(function: str, columns: Iterable[str] = COLUMNS, **options: object) -> Run:
+    whole = Run()
+    for column in columns:
+        candidate, environment = COLUMNS[column]
+        with mock.patch.dict(os.environ, environment):
+            run = lossprobe.compare(candidate, function=function, **options).run
+        if unexpected := [each for each in run.unjudged if "has no" not in each.reason]:
+            raise SystemExit(str(unexpected))
+        for each in (*run.results, *run.skipped, *run.errors):
+            each.candidate = column
+        settings = "".join(f"{name}={value} " for name, value in environment.items())
+        for finding in (each for result in run.results for each in result.findings):
+            finding.replay = settings + finding.replay
+        whole.results += run.results
+        whole.skipped += run.skipped + run.errors
+        whole.environment |= run.environment
+        print(function, column, "surveyed", file=sys.stderr)
+    return whole
 
 
 def main() -> None:
@@ -134,26 +172,27 @@ def main() -> None:
         name: survey(name, points=None if name == "bce-logits" else SURVEY_POINTS)
         for name in FUNCTIONS
     }
-    distinct = [each for each in LIBRARY_PACKAGES if each != "keras"]  # it calls TensorFlow's loss
+    distinct = [each for each in COLUMNS if each != "keras on tensorflow"]  # it is TensorFlow's
     swept = survey(
         "bce-logits", distinct, dtype="float32", quantity="value", labels=[0, 1], exhaustive=True
     )
     for name, run in {**surveys, "exhaustive": swept}.items():
         write(name, run)
     results = [each for run in (*surveys.values(), swept) for each in run.results]
-    defects = sum(not each.is_note for result in results for each in result.findings)
+    defects = sum(is_defect(each) for result in results for each in result.findings)
     with ThreadPoolExecutor(2) as threads:
         doubts = [
-            each
-            for found in threads.map(unconfirmed, LIBRARY_PACKAGES, repeat(results))
-            for each in found
+            each for found in threads.map(unconfirmed, COLUMNS, repeat(results)) for each in found
         ]
     environment = ", ".join(f"{name} {value}" for name, value in swept.environment.items())
     parts = [
         "# Published reports",
         "`tox -e report` writes this folder. Each HTML report has a CSV twin. Of the "
         f"{defects:,} library defects in them, {defects - len(doubts):,} were recomputed by a "
-        "direct call, without lossprobe.",
+        "direct call, without lossprobe. A defect is a finding in the working range. The clamps "
+        "and epsilons that libraries put on probabilities are `clipped`, and are not counted.",
+        "All ran on the CPU; MLX has other kernels for Apple's GPUs. statsmodels computes in "
+        "float64, as its `fit` does on any data.",
         f"Measured with {environment}.",
         headline("Sigmoid cross-entropy at every float32 logit", swept, ("value",), ("0", "1")),
         "Maxima and ranges are exact. [Full report](exhaustive.html).",

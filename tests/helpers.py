@@ -208,3 +208,27 @@ def wait_for(condition):
 def accuracy(results):
     """Without what depends on the clock."""
     return [dataclasses.replace(each, timings=[], ns_per_element=None) for each in results]
+
+
+def gate_case(number, folder):
+    """A copy of one of the reproductions in tests/cases/gate."""
+    (source,) = (TESTS / "cases" / "gate").glob(f"{number:02}-*")
+    shutil.copytree(source, folder, dirs_exist_ok=True)
+    return folder
+
+
+def checked(*arguments, cwd, env=None):
+    """The exit status of `check`, the results that it wrote, and all that it printed."""
+    done = cli("check", *arguments, "--workers=1", "--out=result.json", cwd=cwd, env=env)
+    return done.returncode, strict_json(cwd / "result.json")["results"], done.stdout + done.stderr
+
+
+def verdicts(results):
+    return [each["verdict"] for each in results]
+
+
+def is_running(pid):
+    state = subprocess.run(
+        ["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True, check=False
+    )
+    return bool(state.stdout.strip()) and not state.stdout.strip().startswith("Z")

@@ -21,8 +21,8 @@ from helpers import (
 @pytest.mark.parametrize(
     ("name", "options", "cause", "code", "operation"),
     [
-        ("naive", {}, "overflow", "s = 1 / (1 + exp(-x))", "exp"),
-        ("naive", {"at": "17,1"}, "absorption", "s = 1 / (1 + exp(-x))", "add"),
+        ("naive", {"at": "-89,1"}, "overflow", "s = 1 / (1 + exp(-x))", "exp"),
+        ("naive", {}, "absorption", "s = 1 / (1 + exp(-x))", "add"),
         ("tf-step1", {"at": "104,1"}, "underflow", "exp(-x) / (1 + exp(-x))", "exp"),
         ("tf-step2", {}, "overflow", "-log(exp(-x))", "exp"),
         ("tf-step3", {}, "overflow", "(x + log(1 + exp(-x)))", "exp"),
@@ -38,7 +38,7 @@ from helpers import (
         ("naive", {"function": "softplus"}, "overflow", "np.log(1 + np.exp(x))", "exp"),
         ("naive", {"function": "log-sigmoid"}, "overflow", "np.exp(-x)", "exp"),
         ("naive", {"function": "bce-probs"}, "0*inf", "-z * np.log(p)", "multiply"),
-        ("naive", {"function": "focal"}, "overflow", "p = 1 / (1 + np.exp(-x))", "exp"),
+        ("naive", {"function": "focal"}, "absorption", "p = 1 / (1 + np.exp(-x))", "add"),
         ("naive", {"function": "softmax-ce", "at": "100 0,1 0"}, "overflow", "np.exp(x)", "exp"),
         (
             "naive",
@@ -151,7 +151,7 @@ def test_an_opaque_candidate_gets_a_symptom_and_no_cause():
 
 
 def test_a_different_formula_gets_no_invented_cause():
-    diagnosis = lossprobe.explain(loss("plain.py:in_bits"), dtype="float32", at="1,1").diagnosis
+    diagnosis = diagnose("meanings.py:sigmoid_twice", "1,1")
     assert diagnosis.causes == []
     assert "even in exact arithmetic" in diagnosis.untraced
 

@@ -26,7 +26,7 @@ def found(kind="lost-digits", low=4.0, high=8.0, ulp=20.0, label_class="1", scat
 
 
 def result(*findings, **changes):
-    return replace(SAMPLE, findings=list(findings), **changes)
+    return replace(SAMPLE, findings=list(findings), **{"paths": ["reduction none"]} | changes)
 
 
 def judged(results, baseline=None, errors=(), **options):
@@ -49,15 +49,18 @@ def accepting(tmp_path):
 @pytest.mark.parametrize(
     ("options", "failing"),
     [
-        ({}, ["lost-digits", "swallowed-nan", "hang"]),
-        ({"fail_on": "wrong"}, ["swallowed-nan", "hang"]),
+        ({}, ["swallowed-nan", "hang"]),
+        ({"fail_on": "lossy"}, ["lost-digits", "swallowed-nan", "hang"]),
+        ({"max_ulp": 10.0}, ["lost-digits", "swallowed-nan", "hang"]),
         ({"fail_on": "broken"}, ["hang"]),
-        ({"strict": True}, ["flush-to-zero", "lost-digits", "swallowed-nan", "hang"]),
+        ({"strict": True}, ["flush-to-zero", "lost-digits", "swallowed-nan", "hang", "nan"]),
     ],
 )
 def test_thresholds(options, failing):
     findings = map(found, ("flush-to-zero", "lost-digits", "swallowed-nan", "hang"))
-    report = judged([result(), result(*findings)], **options)
+    report = judged(
+        [result(), result(*findings, replace(found("nan"), reach="extreme"))], **options
+    )
     assert [each.kind for _, each in report.failures] == failing
     assert [len(each.failures) for each in report.results] == [0, len(failing)]
     assert not report.passed
@@ -107,7 +110,7 @@ def test_an_entry_speaks_for_one_result_and_needs_it_measured(other, accepting):
     baseline = accepting(result(found()))
     assert judged([result(), result(found(), **other)], baseline).failures
     report = judged([result(**other)], baseline)
-    assert (report.passed, len(report.gate.lapses)) == (False, 1)
+    assert (report.passed, len(report.run.lapses)) == (False, 1)
 
 
 def test_only_a_flag_excuses_measuring_less(accepting):
@@ -115,3 +118,38 @@ def test_only_a_flag_excuses_measuring_less(accepting):
     assert not judged([hard_only], baseline).passed
     assert judged([hard_only], baseline, labels=(1.0,)).passed
     assert judged([result(dtype="float32")], baseline, dtype=("float32",)).passed
+
+
+def test_a_near_miss_does_not_accept_a_wrong_value(accepting):
+    baseline = accepting(result(found("wrong-value")))
+    (entry,) = baseline.entries.values()
+    entry.accepted[0].witnesses = []
+    assert judged([result(found())], baseline).passed
+    assert not judged([result(found("wrong-value"))], baseline).passed
+
+
+@pytest.mark.parametrize(
+    ("harm", "passes"),
+    [({"8,1": 0.19}, True), ({"8,1": 0.21}, False), ({"8,1": None}, False), ({"4,1": 0.1}, False)],
+)
+def test_harm_at_a_fixed_input_may_not_double(harm, passes, accepting):
+    baseline = accepting(result(found("wrong-value"), harm={"8,1": 0.1}))
+    assert judged([result(found("wrong-value"), harm=harm)], baseline).passed == passes
+
+
+@pytest.mark.parametrize(("onset", "passes"), [(30.0, True), (25.0, False)])
+def test_harm_in_rows_may_not_come_three_times_nearer(onset, passes, accepting):
+    def rows(low):
+        each = found("nan", low=low, high=1000.0)
+        return result(replace(each, witness=replace(each.witness, inputs=[[low.hex()] * 2] * 2)))
+
+    baseline = accepting(rows(1.0))
+    next(iter(baseline.entries.values())).accepted[0].ranges = ["89:1000"]
+    assert judged([rows(onset)], baseline).passed == passes
+
+
+def test_an_entry_is_needed_under_a_flag_that_agrees_with_it(accepting):
+    focal = {"function": "focal", "params": {"gamma": 2.0, "alpha": 0.25}}
+    baseline, other = accepting(result(**focal)), result(**focal | {"params": {"gamma": 2.0}})
+    assert not judged([other], baseline, param=(("gamma", 2.0),)).passed
+    assert judged([other], baseline, param=(("alpha", None),)).passed

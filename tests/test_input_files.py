@@ -61,6 +61,17 @@ BAD = {
     "No such file": (lambda path: None, ".npy"),
     "complete .npz": (lambda path: path.write_bytes(b"PK\x03\x04 cut short"), ".npz"),
     "name the arrays": (lambda path: np.savez(path, a=LOGITS, b=LABELS), ".npz"),
+    "X, w, y, and it is not clear": (
+        lambda path: np.savez(path, X=LOGITS, w=LOGITS, y=LABELS),
+        ".npz",
+    ),
+    "probs, labels, and it is not clear": (
+        lambda path: np.savez(path, logits=LOGITS, probs=LOGITS, labels=LABELS),
+        ".npz",
+    ),
+    "but bce-logits takes logits": (lambda path: np.savez(path, probs=LABELS, y=LABELS), ".npz"),
+    "the labels first": (lambda path: np.savez(path, LABELS, LABELS / 2), ".npz"),
+    "two classes": (lambda path: np.save(path, [[0.25, 0.75], [0.5, 0.5]]), ".npy"),
     "but labels": (lambda path: np.savez(path, logits=LOGITS, labels=LABELS[1:]), ".npz"),
     "label number 0 is -1": (lambda path: np.savez(path, logits=LOGITS, labels=-LABELS), ".npz"),
     "empty": (lambda path: np.save(path, LOGITS[:0]), ".npy"),

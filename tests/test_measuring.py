@@ -38,7 +38,10 @@ def plain_float16_loop(candidate, label):
             counts["flush-to-zero"] += 1
             continue
         worst = max(worst, miss / ulp(exact))
-        if float(miss / ulp(max(1, exact, abs(z * logit) if 0 < z < 1 else 0))) > 10:
+        rounding = abs(logit * (1 / (1 + mp.exp(-logit)) - z)) / 2**11 + abs(logit) / 2**10 * (
+            0 < z < 1
+        )
+        if miss > 10 * ulp(max(1, exact)) + rounding:
             counts["wrong-value"] += 1
         elif float(miss / ulp(exact)) > 10:
             counts["lost-digits"] += 1
@@ -52,9 +55,10 @@ def test_float16_maxima_and_counts_equal_a_plain_mpmath_loop(name, label):
     result = only(lossprobe.compare(name, dtype="float16", labels=label))
     counts, worst = plain_float16_loop(getattr(bce_logits, name.replace("-", "_")), label)
     found = Counter()
-    for each in result.findings:
+    for each in only(
+        lossprobe.compare(name, dtype="float16", labels=label, logits="-1e9:1e9")
+    ).findings:
         found[each.kind] += each.count
-    del found["infinite-input"]
     assert (result.coverage, result.points) == ("exhaustive", 1 << 16)
     assert found == counts
     assert result.max_ulp == pytest.approx(worst, rel=1e-14)
@@ -131,14 +135,14 @@ def test_a_rows_witness_has_two_classes_though_a_thousand_fail_sooner():
         return -(onehot * np.log(tails / tails.sum(axis=1, keepdims=True))).sum(axis=1)
 
     found = finding(only(lossprobe.compare(log_of_softmax, dtype="float32")), "nan", "hard")
-    assert floats(found.range)[0] < 103  # which two classes survive
+    assert floats(found.range)[0] < 104  # which two classes need, if one is 0
     assert len(found.witness.inputs[0]) == 2
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_a_search_finds_a_band_of_a_two_thousandth_of_a_binade_in_float64(seed):
     result = only(lossprobe.compare(loss("plain.py:narrow_band"), dtype="float64", seed=seed))
-    low, high = floats(finding(result, "wrong-value", "0").range)
+    low, high = floats(finding(result, "lost-digits", "0").range)
     assert (low, high) == (math.nextafter(5.4321, 6), math.nextafter(5.4321 + 4 / 2000, 5))
 
 
@@ -198,8 +202,8 @@ def test_stable_is_accurate_with_parameters(param):
 
 def test_the_budget_and_the_threshold_move_the_gate():
     options = {"dtype": "float32", "points": 50_000}
-    assert not lossprobe.check("tf-formula", **options).passed
-    assert lossprobe.check("tf-formula", fail_on="wrong", **options).passed
-    assert lossprobe.check("tf-formula", labels=[0, 1], **options).passed
+    assert lossprobe.check("tf-formula", **options).passed
+    assert not lossprobe.check("tf-formula", fail_on="lossy", **options).passed
+    assert lossprobe.check("tf-formula", labels=[0, 1], fail_on="lossy", **options).passed
     assert not lossprobe.check("tf-formula", labels=[0, 1], strict=True, **options).passed
     assert not lossprobe.check("stable", max_ulp=1, **options).passed

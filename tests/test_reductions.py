@@ -48,9 +48,11 @@ def test_a_careful_mean_over_rows_raises_no_alarm(form):
     lossprobe.assert_stable(mean, dtype="float16,float32", points=5000, shape="2d")
 
 
-@pytest.mark.parametrize(("logits", "skipped"), [("2000:3000", True), ("20:30", False)])
+@pytest.mark.parametrize(("logits", "skipped"), [("6000:7000", True), ("2000:3000", False)])
 def test_a_mean_that_no_batch_could_test_says_so(logits, skipped):
-    spec = loss("plain.py:careful_mean")
+    def spec(x, z):
+        return np.where(x > 5000, np.nan, forms.bce_logits(x, z)).mean()
+
     result = only(lossprobe.check(spec, dtype="float32", logits=logits, points=500))
     assert any(each.startswith("batches") for each in result.skipped) == skipped
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lossprobe
-from helpers import cli, command, finding, floats, kinds, loss, only, wait_for
+from helpers import cli, command, finding, floats, is_running, kinds, loss, only, wait_for
 
 
 def run(name, **options):
@@ -79,7 +79,9 @@ def test_rows_too_wide_for_memory_are_skipped_and_other_failures_on_them_are_not
 
 def test_other_candidates_are_measured_after_one_that_never_works():
     names = [loss(f"unruly.py:{each}") for each in ("always_raises", "always_crashes", "missing")]
-    report = lossprobe.compare(*names, "stable", dtype="float32", points=5000)
+    report = lossprobe.compare(
+        *names, "stable", dtype="float32", points=5000, function="bce-logits"
+    )
     assert [each.verdict for each in report.results] == ["broken", "broken", "accurate"]
     assert [each.findings[0].kind for each in report.results[:2]] == ["exception", "crash"]
     assert [each.candidate for each in report.run.errors] == names[2:]
@@ -99,7 +101,7 @@ def test_other_candidates_are_measured_after_one_that_never_works():
     ],
 )
 def test_verdicts(name, verdict):
-    assert run(name).verdict == verdict
+    assert run(name, function="bce-logits").verdict == verdict
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets an x86-64 register")
@@ -109,13 +111,6 @@ def test_flush_to_zero_stays_with_the_candidate_that_set_it():
     assert [kinds(each) - {"infinite-input"} for each in report.results] == [
         {"flush-to-zero"}
     ] * 2 + [set()] * 2
-
-
-def is_running(pid):
-    state = subprocess.run(
-        ["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True, check=False
-    )
-    return bool(state.stdout.strip()) and not state.stdout.strip().startswith("Z")
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

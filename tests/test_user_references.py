@@ -19,8 +19,9 @@ def test_a_wrong_zero_neither_blames_a_good_candidate_nor_clears_a_bad_one():
 
 
 def test_what_no_precision_settles_is_undecided():
-    result = only(check("hopeless_candidate", "hopeless"))
-    assert result.verdict == "accurate"
+    specs = [loss(f"references.py:hopeless{each}") for each in ("_candidate", "")]
+    result = only(lossprobe.compare(specs[0], function=specs[1], dtype="float64", points=600))
+    assert result.verdict == "undecided"
     assert "could not decide" in " ".join(result.skipped)
     assert float.fromhex(result.by_label[0].safe_range[1]) < 2500
     with pytest.raises(lossprobe.LossprobeError, match="could not decide"):

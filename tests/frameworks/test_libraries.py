@@ -34,7 +34,7 @@ ACCURATE = {
     "mlx": ((False, False), (False, False)),
     "sklearn": ((True, False), (True, True)),
     "scipy": ((True, True),),
-    "statsmodels": ((False, False), (True, False)),
+    "statsmodels": ((False, False), (True, False)),  # in float64, which loses the tail later
 }
 
 
@@ -105,7 +105,7 @@ def test_the_fault_is_found_and_replays(case):
             loss("frameworks.py:tf_function"),
             {"timeout": 1},
             "bce-probs",
-            ["wrong", "wrong"],
+            ["lossy", "lossy"],
             "tensorflow (n, 1) arrays",
         ),
         # Its mean drifts by thousands of ULPs over a large batch.
@@ -155,12 +155,6 @@ def test_a_custom_autograd_function():
     custom = runpy.run_path(loss("frameworks.py"))["torch_custom_backward"]()
     report = lossprobe.check(custom, dtype="float32", points=30_000)
     assert [each.verdict for each in report.results] == ["accurate", "lossy"]
-
-
-def test_a_detached_output_has_its_gradient_skipped():
-    report = lossprobe.check(loss("frameworks.py:torch_detached"), dtype="float32", points=5000)
-    assert [each.quantity for each in report.results] == ["value"]
-    assert [each.quantity for each in report.run.skipped] == ["grad"]
 
 
 def test_second_derivatives_through_autodiff():

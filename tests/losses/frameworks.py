@@ -24,12 +24,6 @@ def torch_compiled():
     return loss
 
 
-def torch_detached(logits, labels):
-    from torch.nn.functional import logsigmoid
-
-    return -(labels * logsigmoid(logits) + (1 - labels) * logsigmoid(-logits)).detach()
-
-
 def jax_jitted():
     import jax
 
@@ -99,3 +93,46 @@ def numpy_beside_mlx(logits, labels):
     import numpy as np
 
     return labels * np.logaddexp(0, -logits) + (1 - labels) * np.logaddexp(0, logits)
+
+
+def jax_stopped(logits, labels):
+    import jax
+
+    x = jax.lax.stop_gradient(logits)
+    return labels * jax.nn.softplus(-x) + (1 - labels) * jax.nn.softplus(x)
+
+
+def torchvision_focal(inputs, targets, alpha=0.25, gamma=2, reduction="none"):
+    """The formula that torchvision documents."""
+    from torch.nn.functional import binary_cross_entropy_with_logits
+
+    hit = inputs.sigmoid() * targets + (1 - inputs.sigmoid()) * (1 - targets)
+    each = binary_cross_entropy_with_logits(inputs, targets, reduction="none") * (1 - hit) ** gamma
+    each = each * (alpha * targets + (1 - alpha) * (1 - targets)) if alpha >= 0 else each
+    return each if reduction == "none" else getattr(each, reduction)()
+
+
+def torch_focal_with_a_detached_weight(logits, labels, gamma=2):
+    from torch.nn.functional import binary_cross_entropy_with_logits
+
+    miss = labels * (-logits).sigmoid() + (1 - labels) * logits.sigmoid()
+    return miss.detach() ** gamma * binary_cross_entropy_with_logits(
+        logits, labels, reduction="none"
+    )
+
+
+def torch_mean_with_an_undivided_gradient():
+    import torch
+
+    class Mean(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, logits, labels):
+            ctx.save_for_backward(logits, labels)
+            return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels)
+
+        @staticmethod
+        def backward(ctx, upstream):
+            logits, labels = ctx.saved_tensors
+            return upstream * (logits.sigmoid() - labels), None
+
+    return lambda logits, labels: Mean.apply(logits, labels)

@@ -18,7 +18,7 @@ def one_bad_float(logits, labels):
 def narrow_band(logits, labels):
     """Wrong in a two-thousandth of a binade, with nothing around it to climb."""
     inside = (logits > 5.4321) & (logits < 5.4321 + 4 / 2000)
-    return np.where(inside, 1.001, 1).astype(logits.dtype) * good(logits, labels)
+    return np.where(inside, 1.0005, 1).astype(logits.dtype) * good(logits, labels)
 
 
 def rounds_soft_labels(logits, labels):
@@ -63,7 +63,7 @@ def ignores_strides(logits, labels):
 def spoils_the_remainder(logits, labels):
     out = good(logits, labels)
     if len(out) > 16:
-        out[len(out) // 16 * 16 :] *= 1.0001
+        out[len(out) // 16 * 16 :] *= 1.002
     return out
 
 

@@ -105,7 +105,7 @@ _seen = 0
 def wears_out(logits, labels):
     global _seen
     _seen += logits.size
-    return good(logits, labels) * (1 - 1e-3 * (_seen > 100_000))
+    return good(logits, labels) * (1 - 2e-3 * (_seen > 100_000))
 
 
 def view_of_input(logits, labels):

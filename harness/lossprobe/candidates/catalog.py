@@ -45,6 +45,10 @@ LIBRARY_PACKAGES = {
 }
 
 
+HARD_LABELS_ONLY = {("mlx", "bce-logits"), ("mlx", "bce-probs"), ("keras", "focal")}
+"""Libraries' losses whose documentation defines them for labels of 0 and 1 alone."""
+
+
 def is_built_in(name: str) -> bool:
     return any(name in names for names in BUILT_INS.values())
 

@@ -65,7 +65,17 @@ def identify(
     near = (_near_miss(each, observed, caller) for each in plausible)
     best = max(near, key=lambda each: (each.fit, each.share))
     if best.fit == Fit.NONE and function is None:
-        return best._replace(hypothesis=min(plausible, key=lambda each: each.distance(observed)))
+        takes_logits = any(
+            np.min(probes.x) < 0 and np.isfinite(got).all() for probes, got in observed.items()
+        )
+        nearest = min(
+            plausible,
+            key=lambda each: (
+                each.function.of_probabilities == takes_logits,
+                each.distance(observed),
+            ),
+        )
+        return best._replace(hypothesis=nearest)
     return best
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.candidates.calling import PATIENCE_SECONDS
-from lossprobe.candidates.catalog import is_built_in, is_ours
+from lossprobe.candidates.catalog import HARD_LABELS_ONLY, is_built_in, is_ours
 from lossprobe.candidates.probing import Probe, Probed
 from lossprobe.errors import LossprobeError
 from lossprobe.fixes.printing import Fix, Style, fix_for
@@ -309,6 +309,10 @@ def _examine(pool: Pool, subject: Subject, probed: Probed, job: Job) -> Admitted
     no_soft = None
     if not convention.has_soft_labels:
         no_soft = f"it takes {convention.label_type} labels" if convention.labelled else None
+    elif (subject.candidate.name, target.function.name) in HARD_LABELS_ONLY and not (
+        soft_named or settings.at or settings.inputs or (job.pin and job.pin.soft)
+    ):
+        no_soft = "its documentation has labels of 0 and 1 alone"
     elif probed.soft == "hard":
         no_soft = "it takes each for a hard one"
     elif probed.soft == "another":

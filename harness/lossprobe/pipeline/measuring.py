@@ -25,7 +25,7 @@ from lossprobe.tasks.timing import Time
 from lossprobe.workers.pool import Pool
 from lossprobe_reports.model import HeatMap, Result, Timing, Verdict
 
-_MOST_UNDECIDED = 0.01  # of the working range: a reference has no slope at its domain's ends
+_MOST_UNDECIDED = 0.01  # of the points in the working range
 _OTHER_EDGE_POINTS = 256
 _UNMEASURED_REASONS = {
     Kind.UNTESTED: "among inputs that it refuses, or that raise, crash or hang",
@@ -160,6 +160,10 @@ def _too_little(gathering: Gathering, subject: Subject) -> list[str]:
     counts = Counter[Kind]()
     for place, entry in gathering.tally.entries.items():
         nearest = min(abs(entry.lowest.x), abs(entry.highest.x))
+        # A user's reference has no central difference at the very end of its domain.
+        at_an_end = entry.lowest.x == entry.highest.x in subject.target.function.domain
+        if at_an_end and place.kind == Kind.UNDECIDED:
+            continue
         if not place.path and (nearest <= subject.working or subject.working == math.inf):
             counts[place.kind] += entry.points
     allowed = {Kind.UNTESTED: 0, Kind.UNDECIDED: _MOST_UNDECIDED * counts.total()}

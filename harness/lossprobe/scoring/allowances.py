@@ -18,6 +18,7 @@ from lossprobe_references.precision import Real, context
 # The references keep 128 bits, so a one-sided difference over 2^-60 of the room that an input has
 # is good to about 60.
 _STEP_BITS = 60
+_LEAST_ROOM_BITS = 30  # or a tiny label's step would not show beside the value
 
 
 def of_point(target: Target, x: float, z: float, value: Real) -> Real:
@@ -28,12 +29,14 @@ def of_point(target: Target, x: float, z: float, value: Real) -> Real:
     total, half_ulp = 0, 2.0**-format.precision
     low, high = target.function.domain
     if x not in (0, 1) and low < x < high:
-        step = mp.ldexp(min(abs(x), 1, mp.fsub(x, low), mp.fsub(high, x)), -_STEP_BITS)
+        step = mp.ldexp(min(abs(x), mp.fsub(x, low), mp.fsub(high, x)), -_STEP_BITS)
         slope = (exact_at(target, mp.fadd(x, step, exact=True), z).value - value) / step
         total += abs(slope) * half_ulp * max(abs(x), format.smallest_normal)
     if 0 < z < 1:
-        step = mp.ldexp(min(z, 1 - z), -_STEP_BITS)
-        total += abs(exact_at(target, x, z + step).value - value) / step * 2 * half_ulp
+        room = min(max(min(z, 1 - z), mp.ldexp(abs(value), -_LEAST_ROOM_BITS)), 1)
+        step = mp.ldexp(room if z < 0.5 else -room, -_STEP_BITS)
+        moved = exact_at(target, x, mp.fadd(z, step, exact=True)).value
+        total += abs((moved - value) / step) * 2 * half_ulp
     return total
 
 

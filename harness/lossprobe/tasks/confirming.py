@@ -111,7 +111,7 @@ class ConfirmRegion:
         return point
 
     def _witness(self, bench: Bench, worst: Point, narrow: Point) -> Point:
-        from lossprobe.tasks.simplifying import is_long_row, simplify
+        from lossprobe.tasks.simplifying import classes_of, simplify
 
         kind, entry = self.region.kind, self.region.entry
         # A mild error in the same region often has another cause: a rounding, and not the clamp.
@@ -161,6 +161,6 @@ class ConfirmRegion:
         simple = simplify(bench, start, fails, self.any_soft_label)
         # The worst point may need all its classes where another of the region needs only two.
         narrow = narrow._replace(layout=Layout())
-        if is_long_row(simple) and not is_long_row(narrow) and fails(narrow):
+        if classes_of(narrow) < classes_of(simple) and fails(narrow):
             simple = simplify(bench, narrow, fails, self.any_soft_label)
         return rerun(simple) or worst

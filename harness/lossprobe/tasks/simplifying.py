@@ -34,9 +34,10 @@ def simplify(bench: Bench, point: Point, fails: Fails, any_soft_label: bool) -> 
     return _simplify_batch(bench, point.group, point.group.batch, fails)
 
 
-def is_long_row(point: Point) -> bool:
+def classes_of(point: Point) -> int:
+    """1 for what is no single row."""
     group = point.group
-    return group is not None and group.batch is None and len(group.xs) > _SHORT_ROW
+    return len(group.xs) if group is not None and group.batch is None else 1
 
 
 def _shrink(bench: Bench, value: float, fails: Callable[[float], bool]) -> float:

@@ -1,0 +1,158 @@
+"""Code is held to the function that it means, and to no other."""
+
+import numpy as np
+import pytest
+
+import lossprobe
+from helpers import assert_replays, cli, finding, kinds, loss, only
+
+QUICK = {"dtype": "float32", "points": 4000}
+
+
+def compare(name, **options):
+    return lossprobe.compare(loss(f"meanings.py:{name}"), **QUICK | options)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("dice", "no function that lossprobe knows"),
+        ("silu", "no function that lossprobe knows"),
+        ("weighted_by_hand", "bce-logits times 1 at label 0 and 3 at label 1"),
+        ("balanced_by_the_batch", "depends on the rest of the batch"),
+        ("bce_with_logits", "--function bce-logits"),
+        ("slightly_smoothed", "adds a small term"),
+        ("with_z_loss", "adds a small term"),
+        ("mean_over_classes", "depends on the number of classes"),
+        ("three_classes", "only one number of classes"),
+        ("wants_images", "could not be called: ValueError: expected (N, C, H, W)"),
+        ("hinge", "does not compute what its name says"),
+    ],
+)
+def test_another_function_gets_no_verdict(name, words):
+    report = compare(name)
+    (error,) = report.run.errors
+    assert (report.results, report.is_inconclusive, words in error.reason) == ([], True, True)
+
+
+def test_it_is_status_2_with_no_fix_unless_something_else_fails():
+    dice = loss("meanings.py:dice")
+    for command in ("check", "explain"):
+        done = cli(command, dice, "--points=2000")
+        assert (done.returncode, done.stdout, "--function" in done.stderr) == (2, "", True)
+    assert cli("check", dice, "naive", "--dtype=float32", "--points=2000").returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("spec", "words", "flag"),
+    [
+        (
+            "plain.py:focal_on_hard_labels_only",
+            "another definition on soft ones",
+            {"labels": "0,1"},
+        ),
+        ("meanings.py:over_the_positives", "neither a mean nor a sum", {"at": "1,1"}),
+        ("meanings.py:GradientByLogits", "by the logits", {"quantity": "value"}),
+    ],
+)
+def test_a_part_that_is_another_function_is_neither_passed_nor_failed(spec, words, flag):
+    with pytest.raises(lossprobe.LossprobeError, match=words):
+        lossprobe.check(loss(spec), **QUICK)
+    assert lossprobe.check(loss(spec), dtype="float32", **flag).passed
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "scale"),
+    [
+        ("a_third", "bce-logits", 1 / 3),
+        ("oddly_weighted", "bce-logits", pytest.approx(0.5**0.5, rel=1e-15)),
+        ("log_likelihood", "bce-logits", -1),
+        ("soft_margin", "bce-logits", 1),
+        ("margin_loss", "log-sigmoid", -1),
+        ("scaled_by_alpha", "focal", 0.25),
+        ("balanced_on_request", "focal", 1),
+    ],
+)
+def test_the_same_function_in_another_form_passes(name, function, scale):
+    report = compare(name, dtype="float32,float64")
+    assert report.passed, str(report)
+    assert [(each.function, each.scale) for each in report.results] == [(function, scale)] * 2
+    assert function == "focal" or {each.verdict for each in report.results} == {"accurate"}
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "words"),
+    [
+        ("clipped_at_ten", "bce-logits", ""),
+        ("capped_at_two", "bce-logits", ""),
+        ("epsilon_behind_a_sigmoid", "bce-logits", ""),
+        ("sigmoid_twice", "bce-logits", "of a sigmoid of its input"),
+        ("softmax_twice", "softmax-ce", "of a softmax of its input"),
+        ("minus_dropped", "softmax-ce", "the negative of softmax-ce"),
+        ("ignores_pos_weight", "bce-logits", "it declares pos_weight, with no effect"),
+        ("IgnoresGamma", "focal", "it declares gamma, with no effect"),
+        ("focal_loss", "focal", "its name declares a focal loss"),
+        ("stable_log_sigmoid", "log-sigmoid", "which its name declares"),
+        ("sums_for_a_mean", "bce-logits", "returns a mean"),
+    ],
+)
+def test_slips_and_contradictions_are_wrong_and_replay(name, function, words):
+    result = only(compare(name))
+    assert (result.function, result.verdict) == (function, "wrong")
+    assert words in " ".join(result.remarks)
+    assert_replays(result.findings[0])
+
+
+def test_an_instance_is_held_to_its_attributes():
+    class Weighted:
+        pos_weight = 1
+
+        def __init__(self):
+            self.pos_weight = 2.0
+
+        def __call__(self, x, z):
+            return z * np.logaddexp(0, -x) + (1 - z) * np.logaddexp(0, x)
+
+    result = only(lossprobe.compare(Weighted(), **QUICK))
+    assert (result.params, result.verdict) == ({"pos_weight": 2}, "wrong")
+
+
+def test_a_wrong_gradient_method_is_measured():
+    assert [each.verdict for each in compare("WrongGradient").results] == ["accurate", "wrong"]
+
+
+def test_labels_that_it_takes_for_hard_ones_are_outside_its_role():
+    spec = loss("plain.py:rounds_soft_labels")
+    result = only(lossprobe.check(spec, **QUICK))
+    assert (result.verdict, result.skipped) == (
+        "accurate",
+        ["soft labels: it takes each for a hard one"],
+    )
+    assert finding(
+        only(lossprobe.check(spec, function="bce-logits", **QUICK)), "wrong-value", "soft"
+    )
+
+
+@pytest.mark.parametrize(
+    ("spec", "arguments"),
+    [
+        ("styles.py:softmax_with_indices", (np.float32([[1, 2, 3], [3, 1, 0]]), np.array([2, 1]))),
+        ("plain.py:in_bits", (np.float32([2, -1]), np.float32([0, 0.25]))),
+        ("meanings.py:log_likelihood", (np.float32([2, -1]), np.float32([0, 0.25]))),
+        ("meanings.py:soft_margin", (np.float32([2, -1]), np.float32([-1, 1]))),
+        ("styles.py:integer_labels", (np.float32([2, -1]), np.array([0, 1]))),
+    ],
+)
+def test_a_fix_keeps_the_labels_the_sign_and_the_scale(spec, arguments, monkeypatch):
+    monkeypatch.syspath_prepend(loss(""))
+    explanation = lossprobe.explain(loss(spec), max_ulp=0.5, **QUICK)
+    module, name = spec.split(".py:")
+    exec(explanation.fix, pasted := {})
+    fixed = pasted[explanation.result.function.replace("-", "_")](*arguments)
+    assert fixed.mean() == pytest.approx(getattr(__import__(module), name)(*arguments).mean())
+    assert explanation.after.verdict in ("accurate", "lossy")
+
+
+def test_no_fix_is_printed_for_labels_that_it_cannot_take():
+    explanation = lossprobe.explain(loss("styles.py:xgboost_objective"), **QUICK)
+    assert ("lost-digits" in kinds(explanation.result), explanation.fix) == (True, None)
