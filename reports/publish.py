@@ -20,7 +20,7 @@ from lossprobe_reports.model import Finding, Result, Run
 SURVEY_POINTS = 1 << 17
 FOLDER = Path(__file__).parent / "published"
 
-# Each column's candidate, and the environment in which it runs. Each Keras backend has its own code.
+# Each column's candidate and environment. Each Keras backend computes a loss its own way.
 COLUMNS = {
     "torch": ("torch", {}),
     "tensorflow": ("tensorflow", {}),
@@ -172,7 +172,7 @@ def main() -> None:
         name: survey(name, points=None if name == "bce-logits" else SURVEY_POINTS)
         for name in FUNCTIONS
     }
-    distinct = [each for each in COLUMNS if each != "keras on tensorflow"]  # it is TensorFlow's
+    distinct = [each for each in COLUMNS if COLUMNS[each][0] != "keras"]  # it is only searched
     swept = survey(
         "bce-logits", distinct, dtype="float32", quantity="value", labels=[0, 1], exhaustive=True
     )
@@ -196,7 +196,12 @@ def main() -> None:
         f"Measured with {environment}.",
         headline("Sigmoid cross-entropy at every float32 logit", swept, ("value",), ("0", "1")),
         "Maxima and ranges are exact. [Full report](exhaustive.html).",
-        headline("Its gradient in float32, searched", surveys["bce-logits"], ("grad",), ("0", "1")),
+        headline(
+            "Its value and gradient in float32, searched",
+            surveys["bce-logits"],
+            ("value", "grad"),
+            ("0", "1"),
+        ),
         verdict_grid(surveys),
         "Each report covers all four dtypes: bce-logits at the default effort, the others with "
         f"{SURVEY_POINTS:,} points a result.",

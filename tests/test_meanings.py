@@ -26,6 +26,7 @@ def compare(name, **options):
         ("mean_over_classes", "depends on the number of classes"),
         ("three_classes", "only one number of classes"),
         ("wants_images", "could not be called: ValueError: expected (N, C, H, W)"),
+        ("alpha_for_the_negatives", "has alpha=0.25, and acts as if it were 0.75"),
         ("hinge", "does not compute what its name says"),
     ],
 )

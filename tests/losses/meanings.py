@@ -62,6 +62,10 @@ def wants_images(logits, labels):
     raise ValueError("expected (N, C, H, W)")
 
 
+def alpha_for_the_negatives(logits, labels, alpha=0.25, gamma=2.0):
+    return ((1 - alpha) * labels + alpha * (1 - labels)) * _focal(logits, labels, gamma)
+
+
 def hinge(logits, labels):
     return good(logits, labels)
 

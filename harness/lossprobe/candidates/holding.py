@@ -74,7 +74,7 @@ def by_agreement(observation: Observation, identity: Identity, candidate: Candid
 
 def refuse(name: str, why: str, nearest: Identity) -> NoReturn:
     function = nearest.hypothesis.function
-    params = " and --param" * bool(function.parameters)
+    params = " and any --param" * bool(function.parameters)
     raise NotJudged(
         f"{name} {why}, so it was not judged. The nearest match is "
         f"{nearest.relation or nearest.hypothesis}. If it is meant to be that, say so with "
@@ -138,11 +138,17 @@ def _contradiction(
     if not hypothesis.function.labelled:
         return None
     ignored = declarations.ignored(observation, candidate)
+    settings = caller.binding.settings()
+    for key, value in hypothesis.params:
+        own = settings.get(key)
+        heeded = key not in ignored and isinstance(own, int | float)
+        if heeded and not declarations.is_neutral(key, value) and own != value:
+            refuse(name, f"has {key}={own:g}, and acts as if it were {value:g}", identity)
     idle = {key for key, value in ignored.items() if declarations.is_neutral(key, value)}
     if declarations.modes(caller):  # another mode may heed them
         ignored = {key: value for key, value in ignored.items() if key not in idle}
     plain = dict(hypothesis.params).get("gamma") is None
-    if names.means_focal(name) and plain and "gamma" not in caller.binding.settings():
+    if names.means_focal(name) and plain and "gamma" not in settings:
         ignored["gamma"], why = 2.0, "its name declares a focal loss"
     elif ignored:
         why = f"it declares {' and '.join(ignored)}, with no effect"

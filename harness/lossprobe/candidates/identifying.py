@@ -14,6 +14,7 @@ from lossprobe.candidates.matching import CHANGES, Hypothesis, Observed
 from lossprobe.candidates.observing import Observation
 from lossprobe.errors import LossprobeError
 from lossprobe.functions import Function
+from lossprobe.scoring.floats import Array
 
 
 class Fit(IntEnum):
@@ -88,9 +89,17 @@ def _near_miss(hypothesis: Hypothesis, observed: Observed, caller: Caller) -> Id
     ratios, labels = hypothesis.ratios(observed)
     agree, share = np.abs(ratios - 1) <= rounding(caller), hypothesis.share(observed, within)
     by_class = function.labelled and not function.rows and len(ratios)
-    classes = [agree[labels == each] for each in (0, 1)] if by_class else [agree]
+    got = hypothesis.outputs(observed)
+
+    def is_mostly(among: Array) -> bool:
+        """Or everywhere but at a clamp's two ends. A loss that drops easy examples gives zeros."""
+        others, right = got[among & ~agree], int((among & agree).sum())
+        clamped = right >= 2 and len(set(others.tolist())) <= 2 < len(others)
+        return (right > len(others) or clamped) and bool(others.any() or not len(others))
+
     # A loss that is right for one label alone is another function, such as a weighted one.
-    mostly = all(2 * each.sum() > len(each) for each in classes)
+    classes = [labels == each for each in (0, 1)] if by_class else [np.ones(len(ratios), bool)]
+    mostly = all(map(is_mostly, classes))
     if mostly or (share >= 0.25 and not hypothesis.contradicted(observed, within)):
         return Identity(hypothesis, Fit.PARTIAL, None, share)
     if by_class and hypothesis.share(observed, within, "flipped") == 1:

@@ -145,6 +145,12 @@ class Hypothesis:
                 labels.append(np.resize(probes.z, truth.size))
         return np.concatenate(ratios), np.concatenate(labels)
 
+    def outputs(self, observed: Observed) -> Floats:
+        """In the order of `ratios`."""
+        inside = (each for each in observed if _within(self.function, each))
+        sized = (np.resize(observed[each], self.truth(each).size) for each in inside)
+        return np.concatenate([np.empty(0), *sized])
+
     def share(self, observed: Observed, tolerance: float, change: str = "") -> float:
         ratios, _ = self.ratios(observed, change)
         return float(np.mean(np.abs(ratios - 1) <= tolerance)) if len(ratios) else 0.0
@@ -222,7 +228,7 @@ def settings_of(
     for each in function.parameters:
         options = [declared.get(each.name, each.default)]
         if guess:
-            options += _COMMON_PARAMS.get(each.name, ()) if each.name not in declared else ()
+            options += _COMMON_PARAMS.get(each.name, (each.default,))
         if each.name == "alpha":
             options.append(None)  # many losses default to alpha=1, meaning no weighting
         choices.append([given[each.name]] if each.name in given else list(dict.fromkeys(options)))

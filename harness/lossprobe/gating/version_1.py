@@ -48,7 +48,7 @@ def comes_nearer(finding: Finding, result: Result, known: Sequence[Accepted]) ->
         return False
     before, now = min(max(map(abs, each)) for each in inputs), finding.witness.inputs[0]
     if isinstance(now, list):  # shrinking a row can stop far from the onset, so only the ordinary
-        size = max(abs(float.fromhex(each)) for each in now)
+        size = float.fromhex(finding.range[0])
         return finding.verdict == "broken" and 8 * max(size, 1) <= min(before, 32)
     gross = finding.witness.ulp >= 2.0 ** (numbers.GRIDS[result.dtype][0] - 3)
     hard = finding.kind == "wrong-value" and finding.label_class != "soft"

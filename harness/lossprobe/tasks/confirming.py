@@ -162,5 +162,7 @@ class ConfirmRegion:
         # The worst point may need all its classes where another of the region needs only two.
         narrow = narrow._replace(layout=Layout())
         if classes_of(narrow) < classes_of(simple) and fails(narrow):
-            simple = simplify(bench, narrow, fails, self.any_soft_label)
+            other = simplify(bench, narrow, fails, self.any_soft_label)
+            # Unless it takes far larger inputs: then the two have different causes.
+            simple = other if other.x <= 8 * max(simple.x, 1) else simple
         return rerun(simple) or worst

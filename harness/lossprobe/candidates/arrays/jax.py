@@ -11,7 +11,7 @@ from lossprobe.errors import LossprobeError
 from lossprobe.scoring.floats import Array
 from lossprobe_references.formats import Format
 
-_enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64  # before 0.8
+_enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
 
 
 class Jax(Adapter):
