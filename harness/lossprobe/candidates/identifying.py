@@ -32,7 +32,7 @@ class Identity(NamedTuple):
     relation: str | None = None
     """How the outputs follow from the hypothesis, if they do not equal it."""
     share: float = 0.0
-    """Of the probes that agree, to choose among conventions that all fit badly."""
+    """From 0 to 1, to choose among conventions that all fit badly."""
 
 
 def tolerance(caller: Caller) -> float:
@@ -76,7 +76,7 @@ def identify(
                 each.distance(observed),
             ),
         )
-        return best._replace(hypothesis=nearest)
+        return Identity(nearest, Fit.NONE, share=1 / (1 + nearest.distance(observed)))
     return best
 
 
