@@ -225,6 +225,15 @@ def test_harm_that_grows_or_comes_nearer_is_a_regression(words, tmp_path):
     assert (status, words in " ".join(text.split())) == (1, True)
 
 
+def test_a_baseline_does_not_excuse_a_parameter_that_comes_to_be_ignored(tmp_path):
+    shutil.copy(TESTS / "losses" / "plain.py", tmp_path)
+    (tmp_path / "l.py").write_text(
+        "from plain import good\ndef f(x, z):\n    return good(x, z)\n"
+        "def f(x, z, pos_weight=2): return good(x, z)  # REGRESSION\n"
+    )
+    assert with_and_without_regression(tmp_path, "l.py:f")[0] == 1
+
+
 def test_a_report_never_stays_green_and_its_names_are_unique(tmp_path):
     (tmp_path / "pyproject.toml").write_text(
         "[tool.lossprobe]\npoints = 2000\ndtype = 'float32'\nout = 'r.xml'\n"
@@ -253,3 +262,9 @@ def test_14_a_pasted_fix_gives_the_same_values(tmp_path):
             scope[name](*arguments).mean(), 1e-5
         )
         assert (explanation.after.verdict, "nan" in kinds(explanation.result)) == ("accurate", True)
+
+
+def test_a_campaign_counts_a_float16_sum_once_float16_is_named(tmp_path):
+    arguments = "fuzz", loss("plain.py:mean_in_its_own_dtype"), "--logits=900:1000", "--points=1000"
+    arguments += "--labels=0", "--store", tmp_path, "--for=0.1s"
+    assert [cli(*arguments, *each).returncode for each in ([], ["--dtype=float16"])] == [0, 1]

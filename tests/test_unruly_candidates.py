@@ -92,6 +92,7 @@ def test_other_candidates_are_measured_after_one_that_never_works():
     ("name", "verdict"),
     [
         ("raises_on_large_batches", "broken"),
+        ("raises_on_the_largest_batches", "broken"),
         ("works_only_near_one", "broken"),
         ("random", "wrong"),
         ("wears_out", "wrong"),

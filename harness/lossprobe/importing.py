@@ -11,7 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from lossprobe.errors import LossprobeError
-from lossprobe.extracting import definitions_for, notebook_cells, script_cells
+from lossprobe.extraction.cells import notebook_cells, script_cells
+from lossprobe.extraction.definitions import definitions_for
 from lossprobe.shipping import located
 from lossprobe.siblings import keep_siblings_apart
 from lossprobe.sources import source_among

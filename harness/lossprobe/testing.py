@@ -15,7 +15,8 @@ from lossprobe.candidates.calling import Raised
 from lossprobe.errors import LossprobeError
 from lossprobe.functions import FUNCTIONS
 from lossprobe.gating.baselines import Baseline
-from lossprobe.pipeline.admitting import Admitted, admit, check_params
+from lossprobe.pipeline.admitting import admit, check_params
+from lossprobe.pipeline.examining import Admitted
 from lossprobe.pipeline.job import Job
 from lossprobe.pipeline.running import open_pool
 from lossprobe.scoring.floats import snap

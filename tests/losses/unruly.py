@@ -71,6 +71,13 @@ def raises_on_large_batches(logits, labels):
     return good(logits, labels)
 
 
+def raises_on_the_largest_batches(logits, labels):
+    """Its halves pass, and the input that is left to blame is the lowest."""
+    if logits.size > 30_000 and logits.min() < -1e9:
+        raise MemoryError
+    return good(logits, labels)
+
+
 def eats_memory(logits, labels):
     import resource
 

@@ -15,7 +15,7 @@ from lossprobe.campaigns.state import Packed
 from lossprobe.campaigns.writing import Writer, identity_of
 from lossprobe.errors import LossprobeError
 from lossprobe.options import Settings
-from lossprobe.pipeline.admitting import Admitted
+from lossprobe.pipeline.examining import Admitted
 from lossprobe.pipeline.findings import where_possible
 from lossprobe.pipeline.gathering import Gathering
 from lossprobe.pipeline.measuring import conclude, refine_edges
@@ -56,13 +56,16 @@ class Stream:
         self._sweep = self._sweep_plan()
         title = f"{subject.candidate.name}, {self._scope}"
         samples = where_possible(pool, [Sample(each.subject) for each in admitted.paths])
-        behaviour = repr([samples, target.scale, target.guard])
+        sums = target.function.rows or any(each.subject.reduces for each in admitted.paths)
+        named = subject.dtype_named and sums and target.format.bits == 16  # see `is_beyond_format`
+        behaviour = repr([samples, target.scale, target.guard, named])
         self.state = store.open_stream(
             self.key,
             as_text(title),
             admitted.fingerprint,
             hashlib.sha256(behaviour.encode()).hexdigest()[:16],
             self._sweep.points if self._sweep else 0,
+            as_in_schema_1=not (sums or admitted.others or target.scale != 1),
         )
         self._swept, self._searched = self.state.swept.unpack(), self.state.searched.unpack()
         self._sizes, self._slices, self._next_conclusion = {"sweep": pool.size, "search": 1}, 0, 0.0

@@ -51,15 +51,24 @@ class Writer(Reader):
             yield self._database
 
     def open_stream(
-        self, key: str, title: str, fingerprint: str, behaviour: str, sweepable: int
+        self,
+        key: str,
+        title: str,
+        fingerprint: str,
+        behaviour: str,
+        sweepable: int,
+        as_in_schema_1: bool,
     ) -> State:
-        """Coverage of other code or behaviour is dropped; its findings wait to be tried again."""
+        """Coverage of other code or behaviour is dropped; its findings wait to be tried again.
+
+        `as_in_schema_1` says that its tasks are those of that schema, whose coverage then counts.
+        """
         with self._writing() as database:
             row = database.execute(
                 "SELECT state FROM streams WHERE key = ? AND fingerprint = ?", (key, fingerprint)
             ).fetchone()
             state = State.from_bytes(row[0]) if row else None
-            if state and state.behaviour in ("", behaviour):
+            if state and (state.behaviour == behaviour or (as_in_schema_1 and not state.behaviour)):
                 state.behaviour = behaviour
                 database.execute(
                     "UPDATE streams SET state = ? WHERE key = ?", (state.to_bytes(), key)

@@ -71,9 +71,9 @@ def fingerprint(candidate: Candidate, found: Any, reference: str) -> str:
     sources = [Path(each).read_bytes() for each in files if Path(each).is_file()]
     contents = {hashlib.sha256(each).hexdigest() for each in sources}
     for each in filter(_is_data, list(_opened - files)):
-        with Path(each).open("rb") as data:
+        with contextlib.suppress(OSError), Path(each).open("rb") as data:
             contents.add(hashlib.file_digest(data, "sha256").hexdigest())
-    quoted = {name for each in sources for name in re.findall(rb"""['"](\w+)['"]""", each)}
+    quoted = {name for each in sources for name in re.findall(rb"""['"](\w\w+)['"]""", each)}
     variables = [f"{name!r}={value!r}" for name, value in os.environb.items() if name in quoted]
     parts = [sys.version, cpu_features(), *sorted(versions), *sorted(contents), *sorted(variables)]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]

@@ -10,7 +10,8 @@ from lossprobe.candidates.calling import Caller
 from lossprobe.candidates.catalog import is_ours
 from lossprobe.candidates.convention import Candidate
 from lossprobe.candidates.registry import entry_points
-from lossprobe.extracting import definitions_for, notebook_cells, script_cells, standalone_source
+from lossprobe.extraction.cells import notebook_cells, script_cells
+from lossprobe.extraction.definitions import definitions_for, standalone_source
 from lossprobe.shipping import located, relative
 
 # For each library: imports, an array from NumPy, a derivative of `loss`, and float64 NumPy back.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from lossprobe.extracting import standalone_source
+from lossprobe.extraction.definitions import standalone_source
 from lossprobe.functions import Function, Params
 
 LIBRARIES = ("numpy", "torch", "jax", "tensorflow")

@@ -57,7 +57,9 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     def pin(self) -> Pin:
         scale, name, params = _FUNCTION_TEXT.fullmatch(self.function).groups()  # type: ignore[union-attr]
         pairs = parsing.assignments(parsing.any_float)(params.split(", ") if params else [])
-        return Pin(name, pairs, parsing.any_float(scale or 1), "soft" in self.labels)
+        return Pin(
+            name, pairs, parsing.any_float(scale or 1), "soft" in self.labels, self.is_of_version_1
+        )
 
     @property
     def key(self) -> Key:

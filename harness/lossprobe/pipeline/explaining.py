@@ -7,7 +7,8 @@ from lossprobe.candidates.convention import Candidate, Hints
 from lossprobe.errors import LossprobeError
 from lossprobe.fixes.printing import Fix
 from lossprobe.options import Settings
-from lossprobe.pipeline.admitting import Admitted, admit
+from lossprobe.pipeline.admitting import admit
+from lossprobe.pipeline.examining import Admitted
 from lossprobe.pipeline.findings import where_possible
 from lossprobe.pipeline.job import Job
 from lossprobe.pipeline.points import given_point

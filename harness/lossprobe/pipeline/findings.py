@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from lossprobe.errors import LossprobeError, SelfCheckError
 from lossprobe.functions import Function
 from lossprobe.options import Settings
-from lossprobe.pipeline.admitting import Admitted
+from lossprobe.pipeline.examining import Admitted
 from lossprobe.pipeline.replays import replay_command
 from lossprobe.scoring.cells import LABEL_CLASSES, SOFT
 from lossprobe.scoring.kinds import NO_LIMIT, SCORED, Kind
@@ -19,7 +19,14 @@ from lossprobe.tasks.explaining import Diagnose
 from lossprobe.tasks.subject import Labels, Subject
 from lossprobe.workers.pool import Outcome, Pool, Task
 from lossprobe.workers.process import Death
-from lossprobe_reports.model import VERDICT_OF_KIND, VERDICTS, Diagnosis, Finding, Witness
+from lossprobe_reports.model import (
+    NOT_ALONE,
+    VERDICT_OF_KIND,
+    VERDICTS,
+    Diagnosis,
+    Finding,
+    Witness,
+)
 
 _DIAGNOSED = (*SCORED[1:], Kind.OVERFLOW, Kind.NAN)
 _DIAGNOSED_NOTES = (*NO_LIMIT, Kind.FLUSH_TO_ZERO, Kind.CAPPED)  # when asked for by --at
@@ -162,6 +169,8 @@ def _finding(
     onset: Point = min(region.points, key=lambda each: _harshness(each.x, function))
     shown, kind = witness_of(subject, witness), worst.kind
     missing = subject.lacks_gradient and kind in (Kind.EXCEPTION, Kind.WRONG_VALUE)
+    # A call that fails only as a whole cannot be put down to an extreme input in it.
+    unplaced = shown.detail.endswith(NOT_ALONE) and kind in (Kind.EXCEPTION, Kind.CRASH, Kind.HANG)
     return Finding(
         "no-gradient" if missing else kind.label,
         None if label is None or function.rows or not function.labelled else label.hex(),
@@ -172,7 +181,7 @@ def _finding(
         shown,
         witness_of(subject, worst),
         replay_command(subject, settings, kind, shown),
-        reach="working" if region.is_working(onset, subject.working) else "extreme",
+        reach="working" if unplaced or region.is_working(onset, subject.working) else "extreme",
         onset=onset.x.hex(),
         path=subject.convention.summary if subject.path else "",
         recipe=path.traits.recipe if subject.path else "",

@@ -1,17 +1,17 @@
 """One result, start to finish: gather, refine the edges, confirm, time, summarise."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from lossprobe import witnesses
 from lossprobe.functions import Function
 from lossprobe.options import Settings
-from lossprobe.pipeline.admitting import Admitted
+from lossprobe.pipeline.examining import Admitted
 from lossprobe.pipeline.findings import confirm_findings, confirm_maxima, where_possible, witness_of
 from lossprobe.pipeline.gathering import Gathering
 from lossprobe.pipeline.planning import Plan
+from lossprobe.pipeline.shortfalls import left_out, too_little
 from lossprobe.pipeline.summaries import summarise
 from lossprobe.scoring.cells import LABEL_CLASSES
 from lossprobe.scoring.kinds import FAILURES, NO_LIMIT, TESTED, UNMEASURED, Kind
@@ -25,12 +25,7 @@ from lossprobe.tasks.timing import Time
 from lossprobe.workers.pool import Pool
 from lossprobe_reports.model import HeatMap, Result, Timing, Verdict
 
-_MOST_UNDECIDED = 0.01  # of the points in the working range
 _OTHER_EDGE_POINTS = 256
-_UNMEASURED_REASONS = {
-    Kind.UNTESTED: "among inputs that it refuses, or that raise, crash or hang",
-    Kind.UNDECIDED: "where the reference could not decide",
-}
 
 
 def measure(
@@ -53,7 +48,7 @@ def conclude(
     paths = [replace(each, subject=gathering.careful(each.subject)) for each in admitted.paths]
     pool, subject, tally = gathering.pool, paths[0].subject, gathering.tally
     target, traits = subject.target, admitted.traits
-    skipped = [*admitted.skipped, *_left_out(gathering, admitted, settings)]
+    skipped = [*admitted.skipped, *left_out(gathering, admitted, settings)]
     judged = any(
         place.kind in TESTED
         and (settings.at or not math.isnan(entry.worst.x) or place.kind != Kind.OK)
@@ -96,7 +91,7 @@ def conclude(
     verdict: Verdict = next((each.verdict for each in findings if each.sets_verdict), "accurate")
     harmful, untested = verdict in ("wrong", "broken"), list(admitted.untested)
     if not harmful:
-        untested += _too_little(gathering, subject)
+        untested += too_little(gathering, subject)
     fix = admitted.fix() if any(not each.is_note for each in findings) else None
     return Result(
         candidate=subject.candidate.name,
@@ -136,42 +131,6 @@ def conclude(
         paths=[each.subject.convention.summary for each in paths],
         harm=_harm(pool, paths, plan) if harmful and settings.baselined else {},
     )
-
-
-def _left_out(gathering: Gathering, admitted: Admitted, settings: Settings) -> Iterator[str]:
-    tally = gathering.tally
-    for kind, why in _UNMEASURED_REASONS.items():
-        if tally.count(kind):
-            yield f"{tally.count(kind):,} points {why}"
-    if not gathering.complete:
-        yield "part of the plan, after crashes or hangs that could not be avoided"
-    elif (
-        any(each.subject.reduces for each in admitted.paths)
-        and not (settings.at or settings.inputs)
-        and not any(place.batched for place in tally.entries)
-    ):
-        yield "batches: they need inputs that do no harm on their own"
-
-
-def _too_little(gathering: Gathering, subject: Subject) -> list[str]:
-    """Why a result with no harmful finding is still no pass."""
-    if not gathering.complete:
-        return ["part of the plan, after crashes or hangs that could not be avoided"]
-    counts = Counter[Kind]()
-    for place, entry in gathering.tally.entries.items():
-        nearest = min(abs(entry.lowest.x), abs(entry.highest.x))
-        # A user's reference has no central difference at the very end of its domain.
-        at_an_end = entry.lowest.x == entry.highest.x in subject.target.function.domain
-        if at_an_end and place.kind == Kind.UNDECIDED:
-            continue
-        if not place.path and (nearest <= subject.working or subject.working == math.inf):
-            counts[place.kind] += entry.points
-    allowed = {Kind.UNTESTED: 0, Kind.UNDECIDED: _MOST_UNDECIDED * counts.total()}
-    return [
-        f"{counts[kind]:,} points {why}"
-        for kind, why in _UNMEASURED_REASONS.items()
-        if counts[kind] > allowed[kind]
-    ]
 
 
 def _harm(pool: Pool, paths: list[Admitted], plan: Plan) -> dict[str, float | None]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lossprobe.errors import LossprobeError
 from lossprobe.options import MOST_POINTS, Settings
-from lossprobe.pipeline.admitting import Admitted
+from lossprobe.pipeline.examining import Admitted
 from lossprobe.pipeline.input_files import InputFile
 from lossprobe.pipeline.job import Witnesses
 from lossprobe.pipeline.points import applies, given_point, witness_tasks

@@ -1,0 +1,1 @@
+"""Running one definition of a script or notebook, without the rest."""
