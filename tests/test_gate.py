@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 
 import lossprobe
-from helpers import cli
+from helpers import TESTS, cli
 from lossprobe import strategies
 from lossprobe.fixes import forms
 
@@ -128,6 +128,28 @@ def test_a_baseline_does_not_flap_with_seed_workers_or_cpu(name, tmp_path):
     assert (
         cli("check", name, *flags, "--baseline", path, "--workers=1", env=older_cpu).returncode == 0
     )
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "options"),
+    [
+        ("clipped", "clipped", {}),
+        ("softmax-ce", "naive", {"function": "softmax-ce"}),
+        ("bce-probs-strict", "naive", {"function": "bce-probs", "strict": True}),
+    ],
+)
+def test_a_baseline_of_version_1_is_still_green(file, name, options):
+    path = TESTS / "formats" / "baselines-1" / f"{file}.json"
+    assert lossprobe.assert_stable(name, baseline=path, **options).gate.accepted > 10
+
+
+def test_a_baseline_of_rows_does_not_flap_with_the_seed(tmp_path):
+    flags = "--function=softmax-ce", "--dtype=float16,float32", "--points=100000"
+    path = tmp_path / "base.json"
+    assert cli("check", "naive", *flags, "--baseline", path, "--update-baseline").returncode == 0
+    options = {"function": "softmax-ce", "dtype": "float16,float32", "points": 100_000}
+    for seed in range(2, 6):
+        lossprobe.assert_stable("naive", baseline=path, seed=seed, **options)
 
 
 def test_an_unknown_key_suggests_the_right_one(project):

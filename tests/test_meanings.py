@@ -27,6 +27,8 @@ def compare(name, **options):
         ("three_classes", "only one number of classes"),
         ("wants_images", "could not be called: ValueError: expected (N, C, H, W)"),
         ("alpha_for_the_negatives", "has alpha=0.25, and acts as if it were 0.75"),
+        ("forgot_the_sigmoid", "calls its input logits, and takes it as probabilities"),
+        ("fast_sigmoid", "no function that lossprobe knows"),
         ("hinge", "does not compute what its name says"),
     ],
 )
@@ -69,7 +71,8 @@ def test_a_part_that_is_another_function_is_neither_passed_nor_failed(spec, word
         ("oddly_weighted", "bce-logits", pytest.approx(0.5**0.5, rel=1e-15)),
         ("log_likelihood", "bce-logits", -1),
         ("soft_margin", "bce-logits", 1),
-        ("margin_loss", "log-sigmoid", -1),
+        ("softplus_loss", "log-sigmoid", -1),
+        ("Model", "bce-logits", 1),
         ("scaled_by_alpha", "focal", 0.25),
         ("balanced_on_request", "focal", 1),
     ],

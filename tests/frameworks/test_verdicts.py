@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import lossprobe
-from helpers import assert_replays, checked, finding, gate_case, loss, verdicts
+from helpers import TESTS, assert_replays, checked, finding, gate_case, loss, verdicts
 
 FLOAT32 = "--dtype=float32", "--points=50000"
 QUICK = {"dtype": "float32", "points": 20_000}
@@ -117,3 +117,9 @@ def test_keras_may_ignore_alpha_until_it_is_asked_to_balance():
     report = lossprobe.compare(spec, arg="from_logits=True", dtype="float32", at="1,1")
     assert report.passed
     assert report.results[0].params == {"gamma": 2, "alpha": None}
+
+
+def test_a_baseline_of_version_1_is_green_on_the_paths_that_it_never_saw():
+    path = TESTS / "formats" / "baselines-1" / "torch-cross-entropy.json"
+    report = lossprobe.check("torch.nn:CrossEntropyLoss", baseline=path, dtype="float32")
+    assert (report.passed, "class indices" in " ".join(report.gate.unpinned)) == (True, True)

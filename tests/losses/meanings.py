@@ -66,6 +66,14 @@ def alpha_for_the_negatives(logits, labels, alpha=0.25, gamma=2.0):
     return ((1 - alpha) * labels + alpha * (1 - labels)) * _focal(logits, labels, gamma)
 
 
+def forgot_the_sigmoid(logits, labels):
+    return clipped_probabilities(logits, labels)
+
+
+def fast_sigmoid(x):
+    return x / (1 + np.abs(x))
+
+
 def hinge(logits, labels):
     return good(logits, labels)
 
@@ -100,7 +108,15 @@ def log_likelihood(logits, labels):
     return -good(logits, labels)
 
 
-def margin_loss(x):
+class Model:
+    def __init__(self, alpha=0.01):
+        self.alpha = alpha  # its learning rate
+
+    def loss(self, logits, labels):
+        return good(logits, labels)
+
+
+def softplus_loss(x):
     return np.logaddexp(0, -x)
 
 

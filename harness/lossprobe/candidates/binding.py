@@ -75,6 +75,14 @@ class Binding:
             and name not in (self.inputs or ())
         }
 
+    def is_own_setting(self, name: str) -> bool:
+        """Not a model's learning rate, nor what another method of the same class uses."""
+        is_loss = re.search("loss|focal|entropy|bce", type(self.owner).__name__, re.IGNORECASE)
+        whole = self.method in (None, "forward", "call") or (
+            is_loss and self.method in _LOSS_METHODS
+        )
+        return bool(whole) or name in (_parameters(self.function) or {})
+
     def accepts(self, name: str) -> bool:
         """Whether `--arg` can set it."""
         return name in (self.built_from or {}) or name in (_parameters(self.function) or {})

@@ -57,7 +57,8 @@ def departures(caller: Caller, function: Function) -> list[str]:
 def ignored(observation: Observation, candidate: Candidate) -> dict[str, Any]:
     """Those of `TRIALS` that it declares, and that change nothing whichever switch is thrown."""
     settings = observation.caller.binding.settings()
-    declared = [name for name in TRIALS if name in settings]
+    binding = observation.caller.binding
+    declared = [name for name in TRIALS if name in settings and binding.is_own_setting(name)]
     switches = [{name: not each} for name, each in settings.items() if isinstance(each, bool)]
 
     def is_ignored(name: str) -> bool:

@@ -12,7 +12,7 @@ from typing import NoReturn
 import numpy as np
 
 from lossprobe.candidates import declarations, matching, names
-from lossprobe.candidates.calling import BadOutput, Raised
+from lossprobe.candidates.calling import BadOutput, Caller, Raised
 from lossprobe.candidates.convention import Candidate
 from lossprobe.candidates.identifying import Fit, Identity, rounding, tolerance
 from lossprobe.candidates.matching import Hypothesis, Probes
@@ -62,6 +62,10 @@ def by_agreement(observation: Observation, identity: Identity, candidate: Candid
         refuse(name, "computes no function that lossprobe knows", identity)
     if names.means_no_known_function(name):
         refuse(name, "does not compute what its name says", identity)
+    function, given = identity.hypothesis.function, input_name(observation.caller)
+    if (names.means_logits if function.of_probabilities else names.means_probabilities)(given):
+        takes = "probabilities" if function.of_probabilities else "logits"
+        refuse(name, f"calls its input {given}, and takes it as {takes}", identity)
     if identity.fit >= Fit.MULTIPLE:
         _confirm(observation, identity, name)
         if held := _contradiction(observation, identity, candidate):
@@ -70,6 +74,11 @@ def by_agreement(observation: Observation, identity: Identity, candidate: Candid
     slipped = identity.fit == Fit.FED or hypothesis != identity.hypothesis
     remarks = (f"the probes chose {hypothesis}", *_nearest_remark(identity) * slipped)
     return Held(hypothesis, remarks, declared=slipped or identity.fit == Fit.PARTIAL)
+
+
+def input_name(caller: Caller) -> str:
+    inputs = caller.binding.inputs or ("",)
+    return inputs[-1 if caller.convention.labels_first else 0]
 
 
 def refuse(name: str, why: str, nearest: Identity) -> NoReturn:

@@ -8,7 +8,7 @@ _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Words that say how or where a function is written, and not which it is.
 _ASIDES = {
     *("my", "our", "custom", "manual", "simple", "plain", "new", "old", "v", "impl", "reference"),
-    *("stable", "safe", "naive", "fast", "fused", "loss", "fn", "func", "function", "compute"),
+    *("stable", "safe", "naive", "fused", "loss", "fn", "func", "function", "compute"),
     *("np", "numpy", "torch", "pytorch", "jax", "jnp", "tf", "keras", "mlx", "forward", "call"),
 }
 _ENTROPY, _ON_LOGITS = "(crossentropy|xent|ce)", "((with|from)?logits?)"
@@ -39,7 +39,19 @@ def _core(name: str) -> str:
 
 def only_meaning(name: str) -> Function | None:
     core = _core(name)
-    return next((FUNCTIONS[each] for each in _ONLY if re.fullmatch(_ONLY[each], core)), None)
+    found = next((FUNCTIONS[each] for each in _ONLY if re.fullmatch(_ONLY[each], core)), None)
+    # A softplus loss is built from softplus, with any sign or margin.
+    built_on = found and not found.labelled and "loss" in name.rpartition(":")[2].lower()
+    return None if built_on else found
+
+
+def means_logits(name: str) -> bool:
+    """For a candidate, or for its parameter."""
+    return "logit" in name.rpartition(":")[2].lower()
+
+
+def means_probabilities(parameter: str) -> bool:
+    return "prob" in parameter.lower() and "log" not in parameter.lower()
 
 
 def means_focal(name: str) -> bool:

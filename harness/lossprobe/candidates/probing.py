@@ -117,6 +117,11 @@ class Probe:
             return self._conclude(best, holding.by_declaration(name, best.identity, nearest, None))
         function, reason = self._declared_function()
         caller, hypothesis = best.observation.caller, nearest.hypothesis
+        # "Softmax cross-entropy" can also be of a softmax's output, if its parameter says so.
+        if names.means_probabilities(holding.input_name(caller)) and not (
+            self.params or names.means_logits(name)
+        ):
+            function = None
         agrees = (
             nearest.fit >= Fit.MULTIPLE
             and hypothesis.function == function
