@@ -144,6 +144,22 @@ def test_a_store_of_schema_1_still_opens_whole(store):
     assert all(math.isnan(entry.worst.got) for place, entry in entries if place.kind == Kind.NAN)
 
 
+def test_coverage_of_schema_1_carries_on_only_where_its_kinds_still_hold(store):
+    arguments = "fuzz", "stable", "--dtype=float16", "--labels=1", "--store", store / "proof"
+    assert cli(*arguments).returncode == 0
+    with contextlib.closing(sqlite3.connect(store / "proof" / "campaign.sqlite")) as database:
+        state = State.from_bytes(database.execute("SELECT state FROM streams").fetchone()[0])
+        state.behaviour = ""
+        with database:
+            database.execute("UPDATE streams SET state = ?", (state.to_bytes(),))
+        database.execute("PRAGMA user_version = 1")
+    before = Reader(store / "proof").overview().progress
+    assert cli(*arguments).returncode == 0
+    assert Reader(store / "proof").overview().progress == before
+    Writer(store).close()  # this one holds lost digits
+    assert {each.status for each in Reader(store).overview().sightings} == {"superseded"}
+
+
 def test_a_second_writer_is_refused_while_a_report_is_not(tmp_path):
     with campaign("stable", "--dtype=float64", "--workers=1", "--store", tmp_path):
         wait_for(lambda: progress(tmp_path) and Reader(tmp_path).run().results)

@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
 import numpy as np
 
@@ -187,7 +186,8 @@ def _is_constant(values: Floats, spread: float) -> bool:
 
 def _simplest(factor: float, noise: float) -> float:
     """The number that the author most likely wrote, within the probes' own noise."""
-    plain = (1.0, 1 / math.log(2), 1 / math.log(10), float(Fraction(factor).limit_denominator(64)))
+    fractions = (round(factor * below) / below for below in range(1, 65))
+    plain = (1.0, 1 / math.log(2), 1 / math.log(10), *fractions)
     decimals = (float(f"{factor:.{digits}g}") for digits in range(1, 18))
     options = (math.copysign(each, factor) for each in (*plain, *decimals))
     return next(each for each in options if abs(each / factor - 1) <= noise)

@@ -15,7 +15,7 @@ _EXACT_SLACK, _SCATTERED_SLACK = 0.03, 0.5
 _ORDINARY_BINADES = (-8, 11)  # outside them a search is too sparse to place a scattered edge
 
 
-_ROW_SLACK = 3  # times: rows are searched too thinly to place an onset more closely
+_ROW_SLACK = 3  # times: rows are searched too thinly to place an onset or a peak more closely
 _GROWTH = 2  # times, at a fixed input: another CPU's libm does not double a material error
 _LESSER = {"lost-digits": ("wrong-value",), "clipped": ("lost-digits", "wrong-value")}
 """For a kind, the graver ones whose acceptance covers it."""
@@ -46,7 +46,11 @@ def objection(baseline: Baseline, result: Result, finding: Finding) -> str | Non
         return f"a wider region than {' and '.join(ranges)}"
     accepted = max(each.max_ulp for each in known)
     comparable = not finding.is_note and not (old and version_1.has_new_error(finding))
-    if comparable and clearly_larger(finding.worst.ulp, accepted, result.dtype):
+    error = finding.worst.ulp
+    if rows and not old and not finding.witness.batch:
+        # A row's largest error is a rare peak. Where it is material, `growth` measures it.
+        comparable, error = comparable and finding.verdict == "lossy", error / _ROW_SLACK
+    if comparable and clearly_larger(error, accepted, result.dtype):
         return f"a larger error than {numbers.ulps(accepted)} ULP"
     return None
 
