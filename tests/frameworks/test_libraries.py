@@ -43,7 +43,7 @@ def test_each_library_by_name_in_float32(library):
     results = lossprobe.check(library, dtype="float32").results
     passing = tuple(
         tuple(
-            not any(each.label_class == label and not each.is_note for each in result.findings)
+            not any(each.label_class == label and each.sets_verdict for each in result.findings)
             for label in "01"
         )
         for result in results
@@ -109,7 +109,7 @@ def test_the_fault_is_found_and_replays(case):
             "tensorflow (n, 1) arrays",
         ),
         # Its mean drifts by thousands of ULPs over a large batch.
-        (loss("frameworks.py:mlx_mean"), {}, "bce-logits", ["wrong", "lossy"], "on mlx"),
+        (loss("frameworks.py:mlx_mean"), {}, "bce-logits", ["lossy", "lossy"], "on mlx"),
         (
             "torch.nn:BCEWithLogitsLoss",
             {"param": "pos_weight=3", "labels": 1},
@@ -128,7 +128,7 @@ def test_the_fault_is_found_and_replays(case):
             "keras.losses:BinaryCrossentropy",
             {"arg": "from_logits=True", "labels": 1},
             "bce-logits",
-            ["accurate", "accurate"],
+            ["lossy", "accurate"],  # its default mean is off by 23 ULP in a batch
             "(labels, x)",
         ),
     ],
