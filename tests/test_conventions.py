@@ -167,7 +167,9 @@ def test_closures_and_lambdas():
 
     shift = 0.002
     assert lossprobe.check(lambda x: np.logaddexp(0, x), **QUICK).passed
-    assert not lossprobe.check(lambda x: np.logaddexp(shift, x), **QUICK).passed
+    assert not lossprobe.check(
+        lambda x: np.logaddexp(shift, x), function="softplus", **QUICK
+    ).passed
 
 
 def test_the_boosting_example():

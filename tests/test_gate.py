@@ -179,10 +179,10 @@ def shifted_softplus(x):
 
 
 def test_assert_stable_sees_a_module_as_it_is_now(monkeypatch):
-    lossprobe.assert_stable(shifted_softplus, dtype="float32", points=5000)
+    lossprobe.assert_stable(shifted_softplus, function="softplus", dtype="float32", points=5000)
     monkeypatch.setitem(globals(), "SHIFT", 0.002)
     with pytest.raises(AssertionError, match="wrong-value"):
-        lossprobe.assert_stable(shifted_softplus, dtype="float32", points=5000)
+        lossprobe.assert_stable(shifted_softplus, function="softplus", dtype="float32", points=5000)
 
 
 @given(strategies.logits("float32"), strategies.labels("float32"))

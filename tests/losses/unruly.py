@@ -72,8 +72,8 @@ def raises_on_large_batches(logits, labels):
 
 
 def raises_on_the_largest_batches(logits, labels):
-    """Its halves pass, and the input that is left to blame is the lowest."""
-    if logits.size > 30_000 and logits.min() < -1e9:
+    """Its halves pass, so no one input is to blame."""
+    if logits.size > 30_000:
         raise MemoryError
     return good(logits, labels)
 

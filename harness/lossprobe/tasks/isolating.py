@@ -37,6 +37,11 @@ def call_around_exceptions(
     got = np.full(shape, np.nan)
     calls = 0
 
+    def mildest(part: Integers) -> int:
+        """The one to blame for a whole call: an extreme input would make it a mere hazard."""
+        sizes = np.nan_to_num(np.abs(x[part]), nan=np.inf).reshape(len(part), -1).max(axis=1)
+        return int(part[sizes.argmin()])
+
     def answers(part: Integers) -> bool:
         nonlocal calls
         calls += 1
@@ -61,12 +66,12 @@ def call_around_exceptions(
             states[part] = Kind.UNTESTED
             states[landmarks] = Kind.EXCEPTION
         elif not any([sort_out(half) for half in np.array_split(part, 2)]):  # noqa: C419
-            states[part[0]] = Kind.EXCEPTION  # raised only in company
+            states[mildest(part)] = Kind.EXCEPTION  # raised only in company
         return True
 
     allowed = np.flatnonzero(~barred)
     order = np.argsort(x[allowed] if x.ndim == 1 else np.abs(x[allowed]).max(axis=1), kind="stable")
     if len(allowed) and not sort_out(allowed[order]) and not barred.any():
-        states[0] = Kind.EXCEPTION  # raised only in the first order, or only once
+        states[mildest(allowed)] = Kind.EXCEPTION  # raised only in the first order, or only once
     got[states != Kind.OK] = np.nan
     return got, states
