@@ -30,6 +30,7 @@ def extracted(tmp_path, *sources):
         ("%time CAP = 2", 2),
         ("!pip install a \\\n  b\nCAP = 2", 2),
         ("held = cfg\ndef loss():\n    return held['cap']\ncfg['cap'] = 2", 2),
+        ("!pip install a \\\r\n  b\r\nCAP = 2\r\n", 2),
         ("%%bash\nCAP=2", 1),
         ("print(cfg)\nrate = cfg.get('rate')\nmodel.fit(loss)", 1),
         ("def train(cfg):\n    CAP = 3\n    return cfg['cap']\ntrain(cfg)", 1),

@@ -29,7 +29,7 @@ def swept(name, **options):
 def test_torchs_own_loss_loses_its_tail_at_label_0_alone():
     result = swept("torch", labels="0,1")
     assert (result.coverage, result.points, result.verdict) == ("exhaustive", 1 << 33, "lossy")
-    assert {each.label_class for each in result.findings if not each.is_note} == {"0"}
+    assert {each.label_class for each in result.findings if each.sets_verdict} == {"0"}
     assert_replays(finding(result, "lost-digits"))
 
 

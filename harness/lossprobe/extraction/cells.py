@@ -30,7 +30,7 @@ def script_cells(path: Path) -> list[Cell]:
 def notebook_cells(path: Path) -> list[Cell]:
     try:
         sources = [
-            "".join(cell["source"]) if cell["cell_type"] == "code" else ""
+            "".join(cell["source"]).replace("\r\n", "\n") if cell["cell_type"] == "code" else ""
             for cell in json.loads(path.read_bytes())["cells"]
         ]
     except (ValueError, KeyError, TypeError) as error:
