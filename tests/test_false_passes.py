@@ -268,3 +268,9 @@ def test_a_campaign_counts_a_float16_sum_once_float16_is_named(tmp_path):
     arguments = "fuzz", loss("plain.py:mean_in_its_own_dtype"), "--logits=900:1000", "--points=1000"
     arguments += "--labels=0", "--store", tmp_path, "--for=0.1s"
     assert [cli(*arguments, *each).returncode for each in ([], ["--dtype=float16"])] == [0, 1]
+
+
+def test_all_of_the_users_data_go_through_the_default_reduction(tmp_path):
+    np.savez(tmp_path / "d.npz", logits=np.float32([1] * 3000 + [100]), labels=[0] * 3001)
+    result = only(lossprobe.check(loss("meanings.py:naive_by_default"), inputs=tmp_path / "d.npz"))
+    assert (result.verdict, result.findings[0].path) == ("broken", "reduction sum")

@@ -124,11 +124,13 @@ def _plan(admitted: Admitted, settings: Settings, file: InputFile | None) -> Pla
 def _other_path(
     admitted: Admitted, settings: Settings, labels: Labels, file: InputFile | None
 ) -> list[Any]:
-    """A search with less effort: most of its code has been tested on the first path."""
+    """A search with less effort: most of its code has been tested on the first path.
+
+    The user's own data are replayed whole.
+    """
     subject, looped = admitted.subject, admitted.subject.convention.looped
     if file is not None:
-        most = _FEW_CALLS if looped else None
-        return list(_replay(subject, file, tuple(each or 0.0 for each in labels), most).tasks())
+        return list(_replay(subject, file, tuple(each or 0.0 for each in labels)).tasks())
     labels = tuple(each for each in labels if subject.takes_soft or each in (0, 1))
     budget = _FEW_CALLS if looped or admitted.always_raises else DEFAULT_POINTS // 8
     budget = min(budget if subject.target.function.compiled else 0, settings.points or budget)
@@ -275,11 +277,8 @@ def _rows(
     return Plan(tasks, budget, placed, remarks=(remark,))
 
 
-def _replay(
-    subject: Subject, file: InputFile, labels: tuple[float, ...], most: int | None = None
-) -> Plan:
+def _replay(subject: Subject, file: InputFile, labels: tuple[float, ...]) -> Plan:
     inputs, stored_labels, count, width = file.arrange(subject.target.function)
-    count = min(count, most or count)
     sources: list[Any] = [stored_labels] if stored_labels else list(labels)
     span = max(_REPLAY_SPAN // width, 1)
 
