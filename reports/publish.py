@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import lossprobe
-from lossprobe.functions import FUNCTIONS
+from lossprobe.catalog.functions import FUNCTIONS
 from lossprobe_reports import html, markdown, numbers, plots, tables, wording
 from lossprobe_reports.formats import render
 from lossprobe_reports.model import Finding, Result, Run

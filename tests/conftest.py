@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from lossprobe import api, testing
-from lossprobe.candidates.catalog import is_built_in
+from lossprobe.catalog.candidates import is_built_in
 
 pytest.register_assert_rewrite("helpers")
 pytest_plugins = ["clusters"]

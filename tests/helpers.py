@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 import lossprobe
-from lossprobe.fixes.printing import fix_for
-from lossprobe.functions import FUNCTIONS
+from lossprobe.catalog.functions import FUNCTIONS
+from lossprobe.repair.source import fix_for
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent

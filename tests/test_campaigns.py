@@ -11,10 +11,10 @@ import pytest
 
 import lossprobe
 from helpers import TESTS, accuracy, cli, command, loss, wait_for
-from lossprobe.campaigns.serving import create_app
+from lossprobe.campaigns.dashboard import create_app
 from lossprobe.campaigns.state import State
 from lossprobe.campaigns.store import Reader, StoreError
-from lossprobe.campaigns.writing import Writer
+from lossprobe.campaigns.writer import Writer
 from lossprobe.scoring.kinds import Kind
 
 
@@ -83,7 +83,7 @@ def test_a_sweep_finds_what_search_missed_and_a_change_of_code_starts_over(tmp_p
         overview = Reader(tmp_path / "s").overview()
         return done.returncode, {
             each.finding.kind: each.status
-            for each in overview.sightings
+            for each in overview.findings
             if name in each.result.candidate
         }
 
@@ -130,12 +130,12 @@ def store(tmp_path):
 
 def test_a_store_of_schema_1_still_opens_whole(store):
     assert [each.verdict for each in Reader(store).run().results] == ["broken"]
-    assert "nan" in {each.finding.kind for each in Reader(store).overview().sightings}
-    before = Reader(store).run(), [each.finding for each in Reader(store).overview().sightings]
+    assert "nan" in {each.finding.kind for each in Reader(store).overview().findings}
+    before = Reader(store).run(), [each.finding for each in Reader(store).overview().findings]
     Writer(store).close()
     assert (
         Reader(store).run(),
-        [each.finding for each in Reader(store).overview().sightings],
+        [each.finding for each in Reader(store).overview().findings],
     ) == before
     with contextlib.closing(sqlite3.connect(store / "campaign.sqlite")) as database:
         blob, points = database.execute("SELECT state, points FROM streams").fetchone()
@@ -157,7 +157,7 @@ def test_coverage_of_schema_1_carries_on_only_where_its_kinds_still_hold(store):
     assert cli(*arguments).returncode == 0
     assert Reader(store / "proof").overview().progress == before
     Writer(store).close()  # this one holds lost digits
-    assert {each.status for each in Reader(store).overview().sightings} == {"superseded"}
+    assert {each.status for each in Reader(store).overview().findings} == {"superseded"}
 
 
 def test_a_second_writer_is_refused_while_a_report_is_not(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 import lossprobe
 from helpers import cli, loss, strict_json
-from lossprobe import options
+from lossprobe.config import options
 
 TABLES = (
     "ULP error: max / 99th percentile / median",

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from helpers import ROOT, cli
-from lossprobe import config, options
+from lossprobe.config import options, pyproject
 
 PAGES = [
     ROOT / "README.md",
@@ -38,15 +38,15 @@ def test_examples(page, tmp_path):
 
 def test_the_config_example(tmp_path):
     (tmp_path / "pyproject.toml").write_text(blocks(ROOT / "docs" / "ci.md", "toml")[0])
-    _, (_, focal) = config.read(tmp_path / "pyproject.toml").select((), {})
+    _, (_, focal) = pyproject.read(tmp_path / "pyproject.toml").select((), {})
     assert focal == {"dtype": ("float32",), "param": (("gamma", 2),), "max_ulp": 20}
 
 
 def test_links():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        for expected, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             headings = re.findall(
-                r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.MULTILINE
+                r"^#+ (.*)", (page.parent / (expected or page.name)).read_text(), re.MULTILINE
             )
             assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
 

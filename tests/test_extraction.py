@@ -6,8 +6,8 @@ import json
 import pytest
 
 from lossprobe.errors import LossprobeError
-from lossprobe.extraction.cells import notebook_cells
-from lossprobe.extraction.definitions import definitions_for
+from lossprobe.loading.cells import notebook_cells
+from lossprobe.loading.definitions import definitions_for
 
 START = "cfg = {'cap': 1}\nCAP = 1\ndef loss():\n    return cfg['cap'] * CAP"
 

@@ -10,7 +10,7 @@ from hypothesis import given
 import lossprobe
 from helpers import TESTS, cli
 from lossprobe import strategies
-from lossprobe.fixes import forms
+from lossprobe.catalog.stable import forms
 
 LOSS = """
 import numpy as np

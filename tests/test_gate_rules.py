@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from helpers import TESTS
-from lossprobe import api, files
-from lossprobe.gating.accepting import accept
-from lossprobe.gating.baselines import Baseline
-from lossprobe_reports.model import Omission, Run
+from lossprobe import api
+from lossprobe.config import files
+from lossprobe.gate.accept import accept
+from lossprobe.gate.baselines import Baseline
+from lossprobe_reports.model import Run, Skipped
 
 SAMPLE = files.read_run(TESTS / "formats" / "result-1.json").results[0]  # float16, 1 and soft
 
@@ -68,7 +69,7 @@ def test_thresholds(options, failing):
 
 def test_a_candidate_that_could_not_run_is_no_pass():
     assert judged([result()]).passed
-    assert not judged([result()], errors=[Omission("other", "it does not load")]).passed
+    assert not judged([result()], errors=[Skipped("other", "it does not load")]).passed
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,13 @@ import math
 
 import pytest
 
-from lossprobe.functions import DEFAULT_FUNCTION, FUNCTIONS
-from lossprobe.scoring.judging import judge
+from lossprobe.catalog.functions import DEFAULT_FUNCTION, FUNCTIONS
+from lossprobe.scoring.expected import Expected
+from lossprobe.scoring.judge import judge
 from lossprobe.scoring.tally import Group
-from lossprobe.scoring.target import Target
 from lossprobe_references.formats import FLOAT16, FLOAT32
 
-TARGET = Target(DEFAULT_FUNCTION, DEFAULT_FUNCTION.params({}), "value", FLOAT32)
+TARGET = Expected(DEFAULT_FUNCTION, DEFAULT_FUNCTION.params({}), "value", FLOAT32)
 TAIL = math.exp(-40)  # the loss at x=40, z=1; its ULP is 2^-81
 
 
@@ -47,9 +47,9 @@ def test_kind(x, z, got, kind):
 
 
 def kind_of(name, quantity, format, x, z, got, **rest):
-    target = Target(FUNCTIONS[name], FUNCTIONS[name].params({}), quantity, format, **rest)
+    expected = Expected(FUNCTIONS[name], FUNCTIONS[name].params({}), quantity, format, **rest)
     group = Group(x, z, None if quantity == "value" else 0) if isinstance(x, tuple) else None
-    return judge(target, *((0.0, 1.0) if group else (x, z)), got, group).kind.label
+    return judge(expected, *((0.0, 1.0) if group else (x, z)), got, group).kind.label
 
 
 @pytest.mark.parametrize(

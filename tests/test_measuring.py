@@ -9,8 +9,8 @@ import pytest
 
 import lossprobe
 from helpers import accuracy, assert_replays, finding, floats, kinds, loss, only
-from lossprobe.candidates.builtin import bce_logits
-from lossprobe.functions import FUNCTIONS
+from lossprobe.catalog.builtin import bce_logits
+from lossprobe.catalog.functions import FUNCTIONS
 from lossprobe.scoring.floats import step
 from lossprobe_references.formats import FLOAT32
 

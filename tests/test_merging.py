@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from types import SimpleNamespace
 
-from lossprobe.pipeline import gathering
+from lossprobe.measure import gather
 from lossprobe.scoring.kinds import FAILURES, Kind
 from lossprobe.scoring.regions import clear_range, regions_of
 from lossprobe.scoring.tally import Point, Tally
-from lossprobe.workers.process import Death
+from lossprobe.workers.process import WorkerFailure
 from lossprobe_references.formats import FLOAT16
 
 
@@ -58,14 +58,14 @@ def test_a_safe_range_holds_no_failure_and_nothing_untested():
 
 
 @dataclass(frozen=True)
-class Subject:
+class Case:
     quarantine: tuple = ()
     path: int = 0
 
 
 @dataclass(frozen=True)
 class Task:
-    subject: object
+    case: object
     x: float
     points: int = 1
 
@@ -75,14 +75,14 @@ def gathered(monkeypatch, avoidable):
 
     def outcomes(tasks):
         for each in tasks:
-            fatal = each.x == 2 and not each.subject.quarantine
-            yield Death(False, 1, "") if fatal else tally_of({each.x: Kind.OK})
+            fatal = each.x == 2 and not each.case.quarantine
+            yield WorkerFailure(False, 1, "") if fatal else tally_of({each.x: Kind.OK})
 
     monkeypatch.setattr(
-        gathering, "investigate", lambda *_: SimpleNamespace(quarantine=((2, 2),) * avoidable)
+        gather, "investigate", lambda *_: SimpleNamespace(quarantine=((2, 2),) * avoidable)
     )
-    run = gathering.Gathering(SimpleNamespace(map=outcomes))
-    run.run(lambda: (Task(Subject(), x) for x in (1.0, 2.0, 3.0)))
+    run = gather.Collector(SimpleNamespace(map=outcomes))
+    run.run(lambda: (Task(Case(), x) for x in (1.0, 2.0, 3.0)))
     return run.complete, sorted((each.lowest.x, each.points) for each in run.tally.entries.values())
 
 

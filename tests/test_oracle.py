@@ -5,19 +5,19 @@ import math
 import numpy as np
 import pytest
 
-from lossprobe.functions import FUNCTIONS
+from lossprobe.catalog.functions import FUNCTIONS
+from lossprobe.inputs import rows, scalars
 from lossprobe.oracle import kernels
 from lossprobe.oracle.blocks import BLOCK, Blocks
 from lossprobe.oracle.interpolation import fit_blocks
 from lossprobe.oracle.lanes import WIDTH
 from lossprobe.oracle.screen import Screen
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import from_ordinals, snap, step
-from lossprobe.scoring.judging import judge
+from lossprobe.scoring.judge import judge
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
 from lossprobe.scoring.tally import Group
-from lossprobe.scoring.target import Target
 from lossprobe.scoring.truth import exact_at, exact_of_group
-from lossprobe.tasks import inputs, row_inputs
 from lossprobe_references.formats import FLOAT32, FLOAT64, FORMATS
 
 BOUND = 0.001
@@ -33,12 +33,12 @@ SETTINGS = [
 
 def target_of(name, quantity, format, params=None, **rest):
     function = FUNCTIONS[name]
-    return Target(function, function.params(params or {}), quantity, format, **rest)
+    return Expected(function, function.params(params or {}), quantity, format, **rest)
 
 
-def sample(target, count, seed):
+def sample(expected, count, seed):
     """Across the format, at thresholds, at the oracle's seams, and where results are subnormal."""
-    rng, format, domain = np.random.default_rng(seed), target.format, target.function.domain
+    rng, format, domain = np.random.default_rng(seed), expected.format, expected.function.domain
     seams = np.append(
         (np.arange(0, 40) + 0.5) * math.log(2),
         [-math.log(2**0.5 - 1), 2**-0.5, 1 - 2**-0.5, 600, 4000],
@@ -53,41 +53,41 @@ def sample(target, count, seed):
             subnormal / 3,
         ]
     )
-    hard = inputs.hard_points(format, domain)
+    hard = scalars.hard_points(format, domain)
     x = np.concatenate(
         [
             np.repeat(hard[:4], 8),
             hard[:64],
             rng.choice(hard, count // 4),
             snap(sizes * rng.choice([-1, 1], len(sizes)), format),
-            from_ordinals(inputs.stratified(rng, count // 2, format, domain), format),
+            from_ordinals(scalars.stratified(rng, count // 2, format, domain), format),
         ]
     )
     x = x[(x >= domain[0]) & (x <= domain[1]) & np.isfinite(x)]
     z = np.where(
         rng.random(len(x)) < 0.5,
         rng.integers(0, 2, len(x)),
-        inputs.soft_labels(rng, len(x), format),
+        scalars.soft_labels(rng, len(x), format),
     )
-    return x, z * target.function.labelled
+    return x, z * expected.function.labelled
 
 
-def raw_scores(target, x, z, got):
+def raw_scores(expected, x, z, got):
     """Straight from the kernel, with no appeal to mpmath."""
     padded = [np.resize(each, -(-len(x) // 32) * 32) for each in (x, z, got)]
     errors, kinds = np.empty(len(padded[0])), np.empty(len(padded[0]), np.uint8)
-    kernels.elementwise_kernel(target)(kernels.settings(target), *padded, errors, kinds)
+    kernels.elementwise_kernel(expected)(kernels.settings(expected), *padded, errors, kinds)
     return errors[: len(x)], kinds[: len(x)]
 
 
-def correctly_rounded(target, x, z):
+def correctly_rounded(expected, x, z):
     pairs = zip(x.tolist(), z.tolist(), strict=True)
-    return np.array([target.format.round(exact_at(target, *pair).value) for pair in pairs])
+    return np.array([expected.format.round(exact_at(expected, *pair).value) for pair in pairs])
 
 
-def rulings(target, x, z, got):
+def rulings(expected, x, z, got):
     return [
-        judge(target, *point) for point in zip(x.tolist(), z.tolist(), got.tolist(), strict=True)
+        judge(expected, *point) for point in zip(x.tolist(), z.tolist(), got.tolist(), strict=True)
     ]
 
 
@@ -95,11 +95,11 @@ def rulings(target, x, z, got):
 @pytest.mark.parametrize(("name", "params"), SETTINGS, ids=str)
 def test_the_oracle_is_within_a_thousandth_of_an_ulp(name, params, quantity):
     for format in FORMATS.values():
-        target = target_of(name, quantity, format, params)
-        x, z = sample(target, 400 if format.bits > 16 else 40, seed=1)
-        got = correctly_rounded(target, x, z)
-        errors, kinds = raw_scores(target, x, z, got)
-        expected = np.array([each.error for each in rulings(target, x, z, got)])
+        expected = target_of(name, quantity, format, params)
+        x, z = sample(expected, 400 if format.bits > 16 else 40, seed=1)
+        got = correctly_rounded(expected, x, z)
+        errors, kinds = raw_scores(expected, x, z, got)
+        expected = np.array([each.error for each in rulings(expected, x, z, got)])
         assert (kinds % DOUBTFUL == Kind.OK).all(), (x[kinds > 0], z[kinds > 0], kinds[kinds > 0])
         # At a power of two the oracle may take the coarser ULP, but then it must say so.
         halved = np.where(kinds >= DOUBTFUL, np.abs(errors - expected / 2), np.inf)
@@ -120,10 +120,10 @@ def test_infinite_inputs_are_left_to_mpmath():
 )
 def test_the_oracle_names_each_damage_as_mpmath_does(name, quantity, format, flushes):
     guard = 1e-4 * (name == "bce-probs" and not flushes)
-    target = target_of(name, quantity, format, flushes=flushes, guard=guard)
+    expected = target_of(name, quantity, format, flushes=flushes, guard=guard)
     rng = np.random.default_rng(2)
-    x, z = sample(target, 400, seed=3)
-    right = correctly_rounded(target, x, z)
+    x, z = sample(expected, 400, seed=3)
+    right = correctly_rounded(expected, x, z)
     with np.errstate(all="ignore"):
         damages = [
             step(right, rng.integers(-14, 15, len(x)), format),
@@ -137,14 +137,14 @@ def test_the_oracle_names_each_damage_as_mpmath_does(name, quantity, format, flu
         ]
     got = snap(np.choose(rng.integers(0, len(damages), len(x)), damages), format)
     x[::50] = np.nan
-    errors, kinds = raw_scores(target, x, z, got)
+    errors, kinds = raw_scores(expected, x, z, got)
     # A vector with no fault in it takes a short cut, so each point also gets one to itself.
-    _, alone = raw_scores(target, *(np.repeat(each, WIDTH) for each in (x, z, got)))
+    _, alone = raw_scores(expected, *(np.repeat(each, WIDTH) for each in (x, z, got)))
     sure = kinds < DOUBTFUL
     assert (alone[::WIDTH] == kinds)[sure].all()
     assert sure.sum() > 150
     assert len(set(kinds[sure])) >= 5
-    for at, ruling in enumerate(rulings(target, x, z, got)):
+    for at, ruling in enumerate(rulings(expected, x, z, got)):
         if sure[at]:
             assert kinds[at] == ruling.kind, (x[at], z[at], got[at])
             assert errors[at] == pytest.approx(ruling.error, abs=BOUND, rel=1e-10) or math.isinf(
@@ -159,22 +159,22 @@ def test_a_flush_at_the_very_edge_of_the_normal_range_is_a_note():
         (10, True, Kind.LOST_DIGITS),
         (1e3, False, Kind.LOST_DIGITS),
     ]:
-        target = target_of("sigmoid", "value", FLOAT64, budget=budget, flushes=flushes)
-        assert judge(target, x, 0.0, 0.0).kind == kind
+        expected = target_of("sigmoid", "value", FLOAT64, budget=budget, flushes=flushes)
+        assert judge(expected, x, 0.0, 0.0).kind == kind
 
 
 def test_a_flushed_term_and_rounding_within_the_budget_make_a_note():
-    target = target_of("sigmoid", "value", FLOAT32, flushes=True)
+    expected = target_of("sigmoid", "value", FLOAT32, flushes=True)
     x, ulp = -80.0, 2.0**-139
     flushed = math.exp(x) - FLOAT32.smallest_normal
-    assert judge(target, x, 0.0, flushed - 9 * ulp).kind == Kind.FLUSH_TO_ZERO
-    assert judge(target, x, 0.0, flushed - 11 * ulp).kind == Kind.LOST_DIGITS
+    assert judge(expected, x, 0.0, flushed - 9 * ulp).kind == Kind.FLUSH_TO_ZERO
+    assert judge(expected, x, 0.0, flushed - 11 * ulp).kind == Kind.LOST_DIGITS
 
 
 def test_a_result_just_below_a_power_of_two_is_measured_in_the_finer_ulp():
-    target = target_of("sigmoid", "value", FLOAT32)
+    expected = target_of("sigmoid", "value", FLOAT32)
     x, got = np.array([50.0]), np.array([1 - 15 * 2.0**-24])
-    errors, kinds = Screen(target, appeals=1).score(x, 0 * x, got)
+    errors, kinds = Screen(expected, appeals=1).score(x, 0 * x, got)
     assert (errors[0], kinds[0]) == (pytest.approx(15), Kind.LOST_DIGITS)
 
 
@@ -184,10 +184,10 @@ def test_a_result_just_below_a_power_of_two_is_measured_in_the_finer_ulp():
     ("name", "params"), [("softmax-ce", {}), ("cross-entropy", {"base": 2.0})], ids=str
 )
 def test_the_row_oracle_is_within_a_thousandth_of_an_ulp(name, params, quantity, format):
-    target, rng = target_of(name, quantity, format, params), np.random.default_rng(4)
+    expected, rng = target_of(name, quantity, format, params), np.random.default_rng(4)
     for count, classes in [(100, 2), (60, 5), *[(3, 50_000)] * (quantity == "value")]:
         for soft in (False, True):
-            x, labels = row_inputs.build(rng, count, classes, format, soft, name == "cross-entropy")
+            x, labels = rows.build(rng, count, classes, format, soft, name == "cross-entropy")
             x, elements = snap(x, format), [None] if quantity == "value" else range(classes)
             groups = [
                 Group(tuple(xs), tuple(ts), at)
@@ -195,14 +195,14 @@ def test_the_row_oracle_is_within_a_thousandth_of_an_ulp(name, params, quantity,
                 for at in elements
             ]
             got = np.array(
-                [format.round(exact_of_group(target, each, "none").value) for each in groups]
+                [format.round(exact_of_group(expected, each, "none").value) for each in groups]
             )
             shaped = got if quantity == "value" else got.reshape(x.shape)
-            errors, kinds = Screen(target, appeals=0, self_checks=0).score_rows(
+            errors, kinds = Screen(expected, appeals=0, self_checks=0).score_rows(
                 x, labels, np.ones(count), shaped
             )
             expected = [
-                judge(target, 0, 1, value, group).error
+                judge(expected, 0, 1, value, group).error
                 for value, group in zip(got.tolist(), groups, strict=True)
             ]
             assert (kinds == Kind.OK).all()
@@ -221,23 +221,23 @@ def test_the_row_oracle_is_within_a_thousandth_of_an_ulp(name, params, quantity,
     ],
 )
 def test_sweep_polynomials_score_as_the_full_oracle_does(name, label, quantity):
-    target, rng = target_of(name, quantity, FLOAT32), np.random.default_rng(5)
+    expected, rng = target_of(name, quantity, FLOAT32), np.random.default_rng(5)
     starts = np.abs(
-        from_ordinals(inputs.stratified(rng, 200, FLOAT32, target.function.domain), FLOAT32)
+        from_ordinals(scalars.stratified(rng, 200, FLOAT32, expected.function.domain), FLOAT32)
     )
     signs = rng.choice([-1, 1], len(starts)) if name != "bce-probs" else np.ones(len(starts))
     firsts = (signs * starts).astype(np.float32).view(np.uint32) // BLOCK * BLOCK
     ends = [each.view(np.float32).astype(float) for each in (firsts, firsts + BLOCK - 1)]
-    fits = fit_blocks(target, *ends, label)
+    fits = fit_blocks(expected, *ends, label)
     assert fits.usable.sum() > 80
-    blocks, z = Blocks(target, fits), np.full(BLOCK, label)
+    blocks, z = Blocks(expected, fits), np.full(BLOCK, label)
     for at in np.flatnonzero(fits.usable):
         x, truths = blocks.inputs(firsts[at], label)[0].astype(float), np.empty((3, BLOCK))
-        kernels.truth_kernel(target)(kernels.settings(target), x, z, *truths)
+        kernels.truth_kernel(expected)(kernels.settings(expected), x, z, *truths)
         got = snap(truths[0], FLOAT32)
         planted = rng.integers(BLOCK)
         got[planted] = np.nan  # one point in a block is enough to have it scored in full
         assert not blocks.score(at, got.astype(np.float32)) or np.isinf(got).all()
-        errors, kinds = raw_scores(target, x, z, got)
+        errors, kinds = raw_scores(expected, x, z, got)
         assert np.abs(blocks.errors - errors).max() < BOUND / 2
         assert blocks.kinds[planted] % DOUBTFUL == kinds[planted] % DOUBTFUL == Kind.NAN

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import TESTS
-from lossprobe import config, files, options, witnesses
+from lossprobe.config import files, options, pyproject, witnesses
 from lossprobe.errors import LossprobeError
-from lossprobe.gating.baselines import Baseline
-from lossprobe.gating.objections import objection
+from lossprobe.gate.baselines import Baseline
+from lossprobe.gate.objections import objection
 from lossprobe_reports import terminal
 from lossprobe_reports.formats import FORMATS, render
 
@@ -67,7 +67,7 @@ def test_config(key, value, noise, noisy):
         return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
     with file_with(f"[tool.lossprobe]\n{key} = {toml(value)}\n".encode() + noise * noisy) as path:
-        assert all(isinstance(name, str) for name, _ in config.read(path).select((), {}))
+        assert all(isinstance(name, str) for name, _ in pyproject.read(path).select((), {}))
 
 
 def damaged(data, document):

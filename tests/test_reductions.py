@@ -5,7 +5,7 @@ import pytest
 
 import lossprobe
 from helpers import assert_replays, finding, floats, loss, only, run_without_lossprobe
-from lossprobe.fixes import forms
+from lossprobe.catalog.stable import forms
 
 
 def test_a_product_of_likelihoods_underflows_at_the_predicted_size_and_a_sum_of_logs_does_not():

@@ -10,7 +10,7 @@ import pytest
 
 import lossprobe
 from helpers import HOSTILE, TESTS, hostile_run, strict_json
-from lossprobe import files
+from lossprobe.config import files
 from lossprobe_reports import changes, json, numbers, terminal
 from lossprobe_reports.formats import FORMATS, render
 

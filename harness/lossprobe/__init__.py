@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lossprobe.catalog.functions import reference
 from lossprobe.errors import InternalError, LossprobeError
-from lossprobe.functions import reference
 
 if TYPE_CHECKING:
     from lossprobe import strategies

@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
-from lossprobe import files, options
-from lossprobe.candidates.catalog import BATCH_BUILT_INS, BUILT_INS, WEIGHTED_BUILT_INS
-from lossprobe.candidates.convention import Candidate
-from lossprobe.candidates.pickling import pickled
+from lossprobe.calling.convention import Candidate
+from lossprobe.catalog.candidates import BATCH_BUILT_INS, BUILT_INS, WEIGHTED_BUILT_INS
+from lossprobe.config import files, options
 from lossprobe.errors import LossprobeError
-from lossprobe.gating import gate
-from lossprobe.gating.accepting import accept
-from lossprobe.gating.baselines import Baseline
-from lossprobe.pipeline import explaining
-from lossprobe.pipeline.job import Job
-from lossprobe.pipeline.running import open_pool, run_jobs
+from lossprobe.gate import rules
+from lossprobe.gate.accept import accept
+from lossprobe.gate.baselines import Baseline
+from lossprobe.loading.pickles import pickled
+from lossprobe.run import explanation
+from lossprobe.run.job import Job
+from lossprobe.run.runner import open_pool, run_jobs
 from lossprobe.workers.pool import Pool
 from lossprobe_reports import terminal, wording
 from lossprobe_reports.explanation import Explanation
@@ -67,7 +67,7 @@ class Options(TypedDict, total=False):
 class Report:
     run: Run
     """Everything that the result JSON holds."""
-    gate: gate.Outcome
+    gate: rules.Outcome
 
     @property
     def results(self) -> list[Result]:
@@ -126,7 +126,7 @@ def explain(candidate: CandidateLike, **given: Unpack[Options]) -> Explanation:
     """Traces the input given by `at`, or else the worst finding. Print the result."""
     job = job_for(candidate, options.parse(given, prefix=""))
     with open_pool([job]) as pool:
-        return explaining.explain(pool, job)[1]
+        return explanation.explain(pool, job)[1]
 
 
 def built_ins(parsed: Mapping[str, Any]) -> list[str]:
@@ -169,9 +169,9 @@ def judged(
     baseline: Baseline | None,
     whole_project: bool,
 ) -> Report:
-    outcome = gate.apply(run, settings, baseline)
+    outcome = rules.apply(run, settings, baseline)
     if baseline:
-        run.lapses = gate.lapses(run, jobs, baseline, whole_project)
+        run.lapses = rules.lapses(run, jobs, baseline, whole_project)
     return Report(run, outcome)
 
 
@@ -191,14 +191,14 @@ def update_baseline(jobs: Sequence[Job], baseline: Baseline, whole_project: bool
 
     report = measured(jobs)
     margins = measured([replace(job, settings=with_margin(job.settings)) for job in jobs])
-    stale = gate.unmeasured(report.run, jobs, baseline, whole_project)
+    stale = rules.unmeasured(report.run, jobs, baseline, whole_project)
     baseline.entries = {key: entry for key, entry in baseline.entries.items() if key not in stale}
     accept(baseline, report.results, margins.results, any(job.settings.strict for job in jobs))
     baseline.write()
     for result in report.results:
         result.failures = []
     accepted = sum(each.sets_verdict for result in report.results for each in result.findings)
-    return Report(report.run, gate.Outcome(accepted=accepted))
+    return Report(report.run, rules.Outcome(accepted=accepted))
 
 
 def _name_of(candidate: Callable[..., Any]) -> str:

@@ -4,10 +4,10 @@ import math
 
 from hypothesis import strategies as st
 
-from lossprobe.functions import REALS, UNIT, Interval
-from lossprobe.options import format_named
+from lossprobe.catalog.functions import REALS, UNIT, Interval
+from lossprobe.config.options import format_named
+from lossprobe.inputs.scalars import ORDINARY, hard_points, listed_soft_labels
 from lossprobe.scoring.floats import snap
-from lossprobe.tasks.inputs import ORDINARY, hard_points, listed_soft_labels
 
 __all__ = ["labels", "logits", "probabilities"]
 

@@ -10,23 +10,24 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from lossprobe import api, options
-from lossprobe.candidates.calling import Raised
+from lossprobe import api
+from lossprobe.calling.caller import Raised
+from lossprobe.catalog.functions import FUNCTIONS
+from lossprobe.config import options
 from lossprobe.errors import LossprobeError
-from lossprobe.functions import FUNCTIONS
-from lossprobe.gating.baselines import Baseline
-from lossprobe.pipeline.admitting import admit, check_params
-from lossprobe.pipeline.examining import Admitted
-from lossprobe.pipeline.job import Job
-from lossprobe.pipeline.running import open_pool
+from lossprobe.gate.baselines import Baseline
+from lossprobe.measure.evaluator import BLOCK, Evaluator
+from lossprobe.measure.speed import timing_inputs
+from lossprobe.run.capabilities import Prepared
+from lossprobe.run.job import Job
+from lossprobe.run.prepare import check_params, prepare
+from lossprobe.run.runner import open_pool
+from lossprobe.run.traits import HasNoUserCode
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import snap
-from lossprobe.scoring.judging import judge
+from lossprobe.scoring.judge import judge
 from lossprobe.scoring.kinds import NO_ANSWER, NO_LIMIT, Kind
 from lossprobe.scoring.tally import Group
-from lossprobe.scoring.target import Target
-from lossprobe.tasks.admission import HasNoUserCode
-from lossprobe.tasks.bench import BLOCK, Bench
-from lossprobe.tasks.timing import timing_inputs
 from lossprobe.workers.pool import Pool
 from lossprobe_references.precision import Real
 from lossprobe_reports import terminal, wording
@@ -102,7 +103,7 @@ def _ruling(
             "row"
         )
     check_params(known, settings)
-    target = Target(
+    expected = Expected(
         known, known.params(dict(settings.param)), quantity, options.format_named(dtype)
     )
     xs, zs = (np.atleast_1d(np.asarray(each, float)) for each in (x, z))
@@ -112,9 +113,9 @@ def _ruling(
         or len(xs) != len(zs)
     ):
         raise LossprobeError(f"the input or the label is outside the domain of {function}")
-    xs, zs = snap(xs, target.format), snap(zs, target.format)
+    xs, zs = snap(xs, expected.format), snap(zs, expected.format)
     group = Group(tuple(xs.tolist()), tuple(zs.tolist())) if rows else None
-    return judge(target, float(xs[0]), float(zs[0]), float(got), group)
+    return judge(expected, float(xs[0]), float(zs[0]), float(got), group)
 
 
 def exact(
@@ -160,16 +161,16 @@ def benchmark(
     """Times the candidate, in this process, with pytest-benchmark's `benchmark` fixture."""
     job = api.job_for(candidate, {"dtype": ("float32",)} | options.parse(given, prefix=""))
     with _lock:
-        admitted = next(admit(_shared_pool(job), job, None))
-    if not isinstance(admitted, Admitted):
-        raise LossprobeError(wording.omission_text(admitted))
-    bench = Bench(admitted.subject)
+        prepared = next(prepare(_shared_pool(job), job, None))
+    if not isinstance(prepared, Prepared):
+        raise LossprobeError(wording.skipped_text(prepared))
+    evaluator = Evaluator(prepared.case)
     typed = [
-        each.astype(bench.dtype) for each in timing_inputs(admitted.subject, size, extreme, 1.0)
+        each.astype(evaluator.dtype) for each in timing_inputs(prepared.case, size, extreme, 1.0)
     ]
-    fixture.extra_info.update(elements=typed[0].size, called=admitted.traits.called)
+    fixture.extra_info.update(elements=typed[0].size, called=prepared.traits.called)
     fresh: Callable[[], object] = lambda: (tuple(each.copy() for each in typed), {})  # noqa: E731
     try:
-        fixture.pedantic(bench.caller, setup=fresh, rounds=50, warmup_rounds=2)
+        fixture.pedantic(evaluator.caller, setup=fresh, rounds=50, warmup_rounds=2)
     except Raised as error:
         raise LossprobeError(f"{job.candidate.name} raised {error}") from None

@@ -15,7 +15,7 @@ class Coverage:
 
 
 @dataclass
-class Sighting:
+class StoredFinding:
     number: int
     status: str
     """present; or, after the code has changed, to retest, still present or fixed.
@@ -30,7 +30,7 @@ class Sighting:
 @dataclass
 class Overview:
     streams: list[Coverage]
-    sightings: list[Sighting]
+    findings: list[StoredFinding]
     progress: list[tuple[float, float, int]]
     """The clock time, then running totals of working seconds and of points."""
 

@@ -4,7 +4,7 @@ import csv
 import io
 
 from lossprobe_reports import numbers, wording
-from lossprobe_reports.model import Finding, Omission, Result, Run
+from lossprobe_reports.model import Finding, Result, Run, Skipped
 
 _COLUMNS = (
     "candidate function quantity dtype verdict coverage points max_ulp ns_per_element "
@@ -48,7 +48,7 @@ def render(run: Run) -> str:
         gate = "failed" if each.failures else "undecided" if each.untested else "passed"
         rows = [_finding(each, one) for one in each.findings] or [[""] * 12]
         writer.writerows([*lead, *row, gate] for row in rows)
-    lapses = [Omission("", each) for each in run.lapses]
+    lapses = [Skipped("", each) for each in run.lapses]
     for verdict, gate, omissions in (
         ("skipped", "", run.skipped),
         ("error", "undecided", run.errors),

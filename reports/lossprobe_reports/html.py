@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from lossprobe_reports import numbers, plots, tables, wording
-from lossprobe_reports.campaign import Overview, Sighting
+from lossprobe_reports.campaign import Overview, StoredFinding
 from lossprobe_reports.model import VERDICTS, Result, Run, worst_first
 
 
@@ -69,14 +69,12 @@ def render_plot(plot: plots.Plot) -> str:
 
 
 def render_dashboard(overview: Overview) -> str:
-    sightings = sorted(
-        overview.sightings,
+    findings = sorted(
+        overview.findings,
         key=lambda each: (each.status == "fixed", -VERDICTS.index(each.finding.verdict)),
     )
-    return (
-        _templates().get_template("dashboard.html").render(overview=overview, sightings=sightings)
-    )
+    return _templates().get_template("dashboard.html").render(overview=overview, findings=findings)
 
 
-def render_sighting(sighting: Sighting) -> str:
-    return _templates().get_template("sighting.html").render(sighting=sighting)
+def render_finding(stored: StoredFinding) -> str:
+    return _templates().get_template("finding.html").render(stored=stored)

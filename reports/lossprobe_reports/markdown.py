@@ -50,6 +50,6 @@ def render(run: Run) -> str:
             parts.append("\n".join(_finding(each, result) for each in result.findings))
     called = [f"{name}: {line}" for name, lines in tables.calls(run).items() for line in lines]
     parts += bullets("How each candidate was called", called)
-    parts += bullets("Skipped", [wording.omission_text(each) for each in run.skipped])
+    parts += bullets("Skipped", [wording.skipped_text(each) for each in run.skipped])
     parts += bullets("Environment", [f"{name}: {value}" for name, value in run.environment.items()])
     return "\n\n".join(parts) + "\n"

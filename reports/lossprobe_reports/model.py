@@ -213,7 +213,7 @@ class Result:
 
 
 @dataclass
-class Omission:
+class Skipped:
     """Something that was not measured."""
 
     candidate: str
@@ -228,8 +228,8 @@ class Omission:
 class Run:
     schema: int = SCHEMA
     results: list[Result] = field(default_factory=list)
-    skipped: list[Omission] = field(default_factory=list)
-    errors: list[Omission] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    errors: list[Skipped] = field(default_factory=list)
     """What was asked for and gave no result."""
     environment: dict[str, str] = field(default_factory=dict)
     lapses: list[str] = field(default_factory=list)
@@ -240,10 +240,10 @@ class Run:
         return bool(self.lapses) or any(each.failures for each in self.results)
 
     @property
-    def unjudged(self) -> list[Omission]:
+    def unjudged(self) -> list[Skipped]:
         """The errors, and the untested parts of results."""
         return self.errors + [
-            Omission(each.candidate, f"not judged: {reason}", each.dtype, each.quantity, True)
+            Skipped(each.candidate, f"not judged: {reason}", each.dtype, each.quantity, True)
             for each in self.results
             for reason in each.untested
         ]

@@ -30,7 +30,7 @@ def render(run: Run) -> str:
         sections.append("`lossprobe explain CANDIDATE` traces a finding and prints a tested fix.")
     if run.skipped:
         sections.append(
-            "\n".join(["Skipped", *(wrap(wording.omission_text(each)) for each in run.skipped)])
+            "\n".join(["Skipped", *(wrap(wording.skipped_text(each)) for each in run.skipped)])
         )
     return "".join(f"{section}\n\n" for section in sections).removesuffix("\n")
 

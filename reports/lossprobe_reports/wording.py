@@ -1,7 +1,7 @@
 """The sentences that every format shares. They are plain text; each renderer escapes them."""
 
 from lossprobe_reports import numbers
-from lossprobe_reports.model import Diagnosis, Finding, LabelSummary, Omission, Result, Run, Witness
+from lossprobe_reports.model import Diagnosis, Finding, LabelSummary, Result, Run, Skipped, Witness
 
 _MEANINGS = {
     "nan": "returns NaN",
@@ -182,20 +182,20 @@ def basis(result: Result) -> str:
     return f"proven for {' and '.join(proven)}, else as searched" if proven else "as searched"
 
 
-def omission_text(omission: Omission) -> str:
+def skipped_text(omission: Skipped) -> str:
     what = " ".join(filter(None, [omission.candidate, omission.dtype, omission.quantity]))
     return omission.reason if omission.reason.startswith(what) else f"{what}: {omission.reason}"
 
 
 def unjudged_lines(run: Run) -> list[str]:
     """A reason that several results share is given once."""
-    alike: dict[tuple[str, str], list[Omission]] = {}
+    alike: dict[tuple[str, str], list[Skipped]] = {}
     for each in run.unjudged:
         alike.setdefault((each.candidate * bool(each.dtype), each.reason), []).append(each)
     lines = []
     for (candidate, reason), omissions in alike.items():
         if len(omissions) == 1:
-            lines.append(omission_text(omissions[0]))
+            lines.append(skipped_text(omissions[0]))
             continue
         parts = (
             dict.fromkeys(getattr(each, field) or "" for each in omissions)

@@ -10,9 +10,10 @@ import time
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits as candidate
 
-from lossprobe import api, options
-from lossprobe.pipeline.running import open_pool
-from lossprobe.tasks.sweep import SPAN
+from lossprobe import api
+from lossprobe.config import options
+from lossprobe.measure.sweep import SPAN
+from lossprobe.run.runner import open_pool
 
 TARGET = 0.25
 

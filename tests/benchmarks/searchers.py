@@ -5,14 +5,14 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies
 
-from lossprobe.candidates.convention import Candidate, Convention
-from lossprobe.functions import DEFAULT_FUNCTION
+from lossprobe.calling.convention import Candidate, Convention
+from lossprobe.catalog.functions import DEFAULT_FUNCTION
+from lossprobe.measure.case import Case
+from lossprobe.measure.evaluator import BLOCK, Evaluator
+from lossprobe.measure.search import Search
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import from_ordinals
 from lossprobe.scoring.kinds import SCORED
-from lossprobe.scoring.target import Target
-from lossprobe.tasks.bench import BLOCK, Bench
-from lossprobe.tasks.searching.search import Search
-from lossprobe.tasks.subject import Subject
 from lossprobe_references.formats import FLOAT32
 
 LAST = 0x7F7FFFFF
@@ -20,40 +20,40 @@ KEPT = 20
 
 
 def subject_for(loss, format=FLOAT32, function=DEFAULT_FUNCTION, quantity="value"):
-    target = Target(function, function.params({}), quantity, format)
+    expected = Expected(function, function.params({}), quantity, format)
     convention = Convention(labelled=function.labelled, returns=(quantity,))
-    return Subject(
+    return Case(
         Candidate("loss", pickled=cloudpickle.dumps(loss)),
         None,
         convention,
-        target,
+        expected,
         10,
         function.domain,
     )
 
 
-def errors_at(bench, label, x):
+def errors_at(evaluator, label, x):
     """The others score with our oracle too, so that only the choice of points differs."""
     parts = [
-        bench.scored(part, np.full(len(part), label))
+        evaluator.scored(part, np.full(len(part), label))
         for part in np.array_split(x, -(-len(x) // BLOCK))
     ]
     return np.concatenate([each.counted for each in parts])
 
 
-def guided(subject, label, budget, seed):
-    tally = Search(subject, label, budget, (seed,)).run()
+def guided(case, label, budget, seed):
+    tally = Search(case, label, budget, (seed,)).run()
     return max(entry.worst.error for place, entry in tally.entries.items() if place.kind in SCORED)
 
 
-def uniform_bits(subject, label, budget, seed):
+def uniform_bits(case, label, budget, seed):
     ordinals = np.random.default_rng(seed).integers(-LAST, LAST + 1, budget)
-    return errors_at(Bench(subject), label, from_ordinals(ordinals, FLOAT32)).max()
+    return errors_at(Evaluator(case), label, from_ordinals(ordinals, FLOAT32)).max()
 
 
-def interval_halving(subject, label, budget, seed):
+def interval_halving(case, label, budget, seed):
     """Zimmermann's method: halve each interval, sample the halves, keep the best 20."""
-    bench, rng = Bench(subject), np.random.default_rng(seed)
+    evaluator, rng = Evaluator(case), np.random.default_rng(seed)
     samples = max(budget // (2 * KEPT * 24), 1)
     starts, width, worst = np.array([-(1 << 31)]), 1 << 32, 0.0
     while budget >= 2 * len(starts) * samples and width > samples:
@@ -64,7 +64,7 @@ def interval_halving(subject, label, budget, seed):
         )
         ordinals = np.clip(starts[:, None] + offsets, -LAST, LAST)
         peaks = (
-            errors_at(bench, label, from_ordinals(ordinals.ravel(), FLOAT32))
+            errors_at(evaluator, label, from_ordinals(ordinals.ravel(), FLOAT32))
             .reshape(len(starts), -1)
             .max(axis=1)
         )
@@ -73,9 +73,9 @@ def interval_halving(subject, label, budget, seed):
     return worst
 
 
-def hypothesis_trail(subject, label, budget, seed, enough):
+def hypothesis_trail(case, label, budget, seed, enough):
     """The running maximum after each example, until the budget is spent or `enough` is reached."""
-    bench, trail = Bench(subject), [0.0]
+    evaluator, trail = Evaluator(case), [0.0]
 
     class Enough(BaseException):
         pass
@@ -86,13 +86,13 @@ def hypothesis_trail(subject, label, budget, seed, enough):
         database=None,
         deadline=None,
         derandomize=False,
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.target],
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.expected],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     @hypothesis.given(strategies.floats(width=32, allow_nan=False, allow_infinity=False))
     def climb(x):
-        error = float(errors_at(bench, label, np.array([x]))[0])
-        hypothesis.target(error)
+        error = float(errors_at(evaluator, label, np.array([x]))[0])
+        hypothesis.expected(error)
         trail.append(max(trail[-1], error))
         if trail[-1] >= enough or len(trail) > budget:
             raise Enough

@@ -6,7 +6,7 @@ import pytest
 from searchers import subject_for
 from stopwatch import best, lossprobe
 
-from lossprobe.tasks.sweep import Sweep
+from lossprobe.measure.sweep import Sweep
 from lossprobe.workers.cluster import ClusterPool
 
 SWEEP = ("tf-formula", "--dtype=float32", "--labels=0,1", "--exhaustive")

@@ -6,10 +6,10 @@ from numpy_sweep import tf_formula
 from searchers import subject_for
 from stopwatch import best
 
-from lossprobe.fixes.forms import bce_logits
+from lossprobe.catalog.stable.forms import bce_logits
+from lossprobe.measure.evaluator import BLOCK
+from lossprobe.measure.search import SPAN, Search
 from lossprobe.oracle.screen import Screen
-from lossprobe.tasks.bench import BLOCK
-from lossprobe.tasks.searching.search import SPAN, Search
 from lossprobe_references.formats import FLOAT64
 
 
@@ -25,7 +25,7 @@ def draw(rng, count=BLOCK):
 def test_the_oracle_with_its_scoring(seconds, note):
     rng = np.random.default_rng(0)
     x, z = draw(rng), rng.random(BLOCK)
-    got, screen = bce_logits(x, z), Screen(subject_for(tf_formula, FLOAT64).target, 0)
+    got, screen = bce_logits(x, z), Screen(subject_for(tf_formula, FLOAT64).expected, 0)
     ours = seconds(lambda: screen.unreviewed(x, z, got), rounds=50) / BLOCK
     wide = best(lambda: longdouble(x, z), 10) / BLOCK
     with mpmath.workprec(113):
@@ -44,13 +44,13 @@ def test_the_oracle_with_its_scoring(seconds, note):
 
 
 def test_a_search_per_point(seconds, note):
-    subject, rng = subject_for(tf_formula, FLOAT64), np.random.default_rng(0)
+    case, rng = subject_for(tf_formula, FLOAT64), np.random.default_rng(0)
 
     def script():
         x, z = draw(rng), np.ones(BLOCK)
         exact = longdouble(x, z)
         return (np.abs(tf_formula(x, z) - exact) / np.spacing(exact.astype(float))).argmax()
 
-    ours, theirs = seconds(Search(subject, 1.0, SPAN, (0,)).run) / SPAN, best(script, 20) / BLOCK
+    ours, theirs = seconds(Search(case, 1.0, SPAN, (0,)).run) / SPAN, best(script, 20) / BLOCK
     note(f"{ours * 1e9:.0f} ns, {ours / theirs:.2f} of a longdouble script (0.5)")
     assert ours / theirs <= 0.5

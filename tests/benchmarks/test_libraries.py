@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from stopwatch import best
 
-from lossprobe import api, options
-from lossprobe.candidates.catalog import LIBRARY_PACKAGES
-from lossprobe.pipeline.admitting import admit
-from lossprobe.tasks.bench import BLOCK, Bench
-from lossprobe.tasks.sweep import Sweep
+from lossprobe import api
+from lossprobe.catalog.candidates import LIBRARY_PACKAGES
+from lossprobe.config import options
+from lossprobe.measure.evaluator import BLOCK, Evaluator
+from lossprobe.measure.sweep import Sweep
+from lossprobe.run.prepare import prepare
 from lossprobe.workers.pool import Pool
 
 # Half a binade in every 16, of both signs, one of them where the tail is.
@@ -19,10 +20,10 @@ FIRSTS = range(2 << 23, 1 << 32, 16 << 23)
 @pytest.mark.parametrize("library", LIBRARY_PACKAGES)
 def test_sweep(library, seconds, note):
     with Pool(1) as pool:
-        subject = next(
-            admit(pool, api.job_for(library, options.parse({"dtype": "float32"})), None)
-        ).subject
-    caller, labels = Bench(subject).caller, np.ones(BLOCK, np.float32)
+        case = next(
+            prepare(pool, api.job_for(library, options.parse({"dtype": "float32"})), None)
+        ).case
+    caller, labels = Evaluator(case).caller, np.ones(BLOCK, np.float32)
 
     def each_block(visit):
         for first in FIRSTS:
@@ -38,7 +39,7 @@ def test_sweep(library, seconds, note):
         exact = np.log1p(np.exp(-np.abs(wide))) + np.maximum(-wide, 0)
         (np.abs(call(x) - exact) / np.spacing(exact.astype(np.float32))).argmax()
 
-    ours = seconds(lambda: [Sweep(subject, 1.0, first, POINTS).run() for first in FIRSTS], rounds=1)
+    ours = seconds(lambda: [Sweep(case, 1.0, first, POINTS).run() for first in FIRSTS], rounds=1)
     alone, scripted = best(lambda: each_block(call), 1), best(lambda: each_block(script), 1)
     note(
         f"{ours / alone:.2f} of the candidate alone (1.5), or {ours / scripted:.2f} of a script "

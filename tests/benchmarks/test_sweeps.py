@@ -6,9 +6,9 @@ import pytest
 from searchers import subject_for
 from stopwatch import best, lossprobe
 
-from lossprobe.functions import FUNCTIONS
+from lossprobe.catalog.functions import FUNCTIONS
+from lossprobe.measure.sweep import SPAN, Sweep
 from lossprobe.scoring.tally import Tally
-from lossprobe.tasks.sweep import SPAN, Sweep
 
 SWEEP = ("--dtype=float32", "--labels=1", "--exhaustive", "--workers=2")
 
@@ -73,13 +73,11 @@ FORMULAS = {
 }
 
 
-def sweep(subject, end):
+def sweep(case, end):
     tally = Tally()
     for first in range(0, end, SPAN):
         tally.absorb(
-            Sweep(
-                subject, float(subject.target.function.labelled), first, min(SPAN, end - first)
-            ).run()
+            Sweep(case, float(case.expected.function.labelled), first, min(SPAN, end - first)).run()
         )
     return tally
 
@@ -101,7 +99,7 @@ def script_seconds(visit, end):
 def test_each_function_on_one_core(name, quantity, seconds, note):
     function = FUNCTIONS[name]
     formula = FORMULAS[name][function.quantities.index(quantity)]
-    subject, end = (
+    case, end = (
         subject_for(formula, function=function, quantity=quantity),
         0x3F800001 if name == "bce-probs" else 1 << 32,
     )
@@ -114,9 +112,9 @@ def test_each_function_on_one_core(name, quantity, seconds, note):
         ulps = np.abs(got - exact) / np.spacing(np.abs(exact.astype(np.float32)))
         return int(ulps.argmax()), bool(np.isfinite(got).all())
 
-    sweep(subject, SPAN)
+    sweep(case, SPAN)
     tallies = []
-    ours = seconds(lambda: tallies.append(sweep(subject, end)), rounds=1, warm=False)
+    ours = seconds(lambda: tallies.append(sweep(case, end)), rounds=1, warm=False)
     script, alone = script_seconds(score, end), script_seconds(lambda x, z: call(x, z).size, end)
     appeals = tallies[0].mpmath_points
     note(

@@ -9,8 +9,8 @@ from playwright.sync_api import sync_playwright
 
 import lossprobe
 from helpers import command, hostile_run, wait_for
-from lossprobe import files
-from lossprobe.candidates.catalog import BUILT_INS
+from lossprobe.catalog.candidates import BUILT_INS
+from lossprobe.config import files
 
 
 @pytest.fixture

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from helpers import loss
-from lossprobe.candidates.convention import Candidate, Convention, Hints
+from lossprobe.calling.convention import Candidate, Convention, Hints
+from lossprobe.catalog.functions import FUNCTIONS
 from lossprobe.errors import InternalError
-from lossprobe.functions import FUNCTIONS
+from lossprobe.measure.case import Case
+from lossprobe.measure.device_sweep import DeviceSweep
+from lossprobe.measure.sweep import Sweep
 from lossprobe.oracle import device
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.kinds import SCORED, TESTED
 from lossprobe.scoring.regions import regions_of
-from lossprobe.scoring.target import Target
-from lossprobe.tasks.device_sweep import DeviceSweep
-from lossprobe.tasks.subject import Subject
-from lossprobe.tasks.sweep import Sweep
 from lossprobe_references.formats import FLOAT32
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:.*Grid size")
@@ -28,11 +28,11 @@ POINTS = 700_001
 def subject_for(name, function="bce-logits", quantity="value", **params):
     function = FUNCTIONS[function]
     spec = name if name == "torch" else loss(f"on_device.py:{name}")
-    return Subject(
+    return Case(
         Candidate(spec, Hints(device="cuda")),
         function,
         Convention("torch", labelled=function.labelled, params=tuple(params.items())),
-        Target(function, function.params(params), quantity, FLOAT32),
+        Expected(function, function.params(params), quantity, FLOAT32),
         60,
         function.domain,
     )
@@ -67,12 +67,12 @@ def outline(tally):
     ],
     ids=lambda each: getattr(each, "candidate", Candidate(str(each))).name.rpartition(":")[2],
 )
-def test_counts_edges_and_maxima_equal_the_hosts(subject, label):
+def test_counts_edges_and_maxima_equal_the_hosts(case, label):
     for centre in np.float32(CENTRES).view(np.uint32).tolist():
         for sign in (0, 1 << 31):
             first = sign + max(centre - POINTS // 2, 0)
             ours, theirs = (
-                type(each.__name__, (each,), {"appeals": 4096})(subject, label, first, POINTS).run()
+                type(each.__name__, (each,), {"appeals": 4096})(case, label, first, POINTS).run()
                 for each in (DeviceSweep, Sweep)
             )
             assert outline(ours)[:2] == outline(theirs)[:2], hex(first)
@@ -93,7 +93,7 @@ def test_the_order_in_which_blocks_finish_never_shows():
 def test_a_damaged_device_oracle_stops_the_run(damage, monkeypatch):
     sound = device.settings
     monkeypatch.setattr(
-        device, "settings", lambda target: sound(dataclasses.replace(target, **damage))
+        device, "settings", lambda expected: sound(dataclasses.replace(expected, **damage))
     )
     with pytest.raises(InternalError, match="on the GPU"):
         DeviceSweep(subject_for("naive"), 1.0, 0x41000000, 1 << 20).run()

@@ -7,8 +7,8 @@ import pytest
 
 import lossprobe
 from helpers import ROOT, assert_fault_is_found, cli, faults, finding, floats, kinds, loss, only
-from lossprobe.candidates.arrays import adapter_for
-from lossprobe.candidates.catalog import LIBRARY_PACKAGES
+from lossprobe.backends import adapter_for
+from lossprobe.catalog.candidates import LIBRARY_PACKAGES
 from lossprobe.scoring.floats import dtype_of
 from lossprobe_references.formats import FORMATS
 

@@ -4,20 +4,20 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from lossprobe.calling.registry import check_name
 from lossprobe.campaigns.stream import Stream
-from lossprobe.campaigns.writing import Writer
-from lossprobe.candidates.registry import check_name
+from lossprobe.campaigns.writer import Writer
+from lossprobe.config.options import Settings
 from lossprobe.errors import FatalError, LossprobeError
-from lossprobe.gating import gate
-from lossprobe.gating.baselines import Baseline
-from lossprobe.options import Settings
-from lossprobe.pipeline.admitting import admit
-from lossprobe.pipeline.environment import describe_environment
-from lossprobe.pipeline.job import Job
-from lossprobe.pipeline.planning import plan
-from lossprobe.pipeline.running import add_omissions, omission_of
+from lossprobe.gate import rules
+from lossprobe.gate.baselines import Baseline
+from lossprobe.measure.plan import plan
+from lossprobe.run.environment import describe_environment
+from lossprobe.run.job import Job
+from lossprobe.run.prepare import prepare
+from lossprobe.run.runner import add_omissions, omission_of
 from lossprobe.workers.pool import Pool
-from lossprobe_reports.model import Omission, Result, Run
+from lossprobe_reports.model import Result, Run, Skipped
 
 _START_UP_SHARE = 0.03  # of a visit, which begins with fresh workers
 _VISITS = 4  # that each candidate should get at the least, if there is time
@@ -28,8 +28,8 @@ class _Visit:
     """What the last visit to a candidate left."""
 
     keys: list[str] = field(default_factory=list)
-    skipped: list[Omission] = field(default_factory=list)
-    error: Omission | None = None
+    skipped: list[Skipped] = field(default_factory=list)
+    error: Skipped | None = None
     staleness: float | None = None
     """Its most promising stream's; None once it has nothing left to do."""
 
@@ -90,17 +90,17 @@ def _visit(
     settings = replace(job.settings, stored=True)
 
     def judge(result: Result) -> None:
-        gate.apply(Run(results=[result]), [job.settings], baseline)
+        rules.apply(Run(results=[result]), [job.settings], baseline)
 
     check_name(job.candidate.name)
     pool.renew()
-    for admitted in admit(pool, job, None, fingerprinted=True):
-        if isinstance(admitted, Omission):
-            visit.skipped.append(admitted)
-        elif isinstance(usual := plan(admitted, settings), str):
-            visit.skipped.append(admitted.omission(usual))
+    for prepared in prepare(pool, job, None, fingerprinted=True):
+        if isinstance(prepared, Skipped):
+            visit.skipped.append(prepared)
+        elif isinstance(usual := plan(prepared, settings), str):
+            visit.skipped.append(prepared.omission(usual))
         else:
-            streams.append(Stream(store, pool, admitted, settings, usual, judge))
+            streams.append(Stream(store, pool, prepared, settings, usual, judge))
     store.note_environment(describe_environment(Run()) | pool.environment)
     start_up = time.monotonic() - start
     leave = min(end, start + (max(longest, min(start_up / _START_UP_SHARE, 4 * longest))))

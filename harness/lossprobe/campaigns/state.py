@@ -1,7 +1,7 @@
 """What a campaign knows about one result, in the form in which it is stored.
 
-The layout of these classes, of `Place` and `Entry`, and the grid in `scoring.cells` are all part of
-the store's schema: a change to any of them needs a new version and a migration.
+The layout of these classes, of `CellKey` and `Cell`, and `scoring.grid` are all part of the
+ store's schema: a change to any of them needs a new version and a migration.
 """
 
 import zlib
@@ -9,12 +9,12 @@ import zlib
 import msgspec
 import numpy as np
 
-from lossprobe.functions import Interval
-from lossprobe.scoring.tally import Entry, Place, Tally
+from lossprobe.catalog.functions import Interval
+from lossprobe.scoring.tally import Cell, CellKey, Tally
 
 
 class Packed(msgspec.Struct):
-    entries: list[tuple[Place, Entry]] = []
+    entries: list[tuple[CellKey, Cell]] = []
     histogram: list[tuple[int, int]] = []
     mpmath_points: int = 0
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from lossprobe.errors import FatalError
-from lossprobe_reports.campaign import Coverage, Overview, Sighting
+from lossprobe_reports.campaign import Coverage, Overview, StoredFinding
 from lossprobe_reports.json import upgrade
 from lossprobe_reports.model import Finding, Result, Run
 
@@ -120,7 +120,7 @@ class Reader:
             return Overview(
                 [Coverage(*row) for row in streams],
                 [
-                    Sighting(
+                    StoredFinding(
                         number,
                         status,
                         seen,

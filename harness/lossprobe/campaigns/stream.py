@@ -10,26 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe import witnesses
+from lossprobe.campaigns.sample import Sample
 from lossprobe.campaigns.state import Packed
-from lossprobe.campaigns.writing import Writer, identity_of
+from lossprobe.campaigns.writer import Writer, identity_of
+from lossprobe.config import witnesses
+from lossprobe.config.options import Settings
 from lossprobe.errors import LossprobeError
-from lossprobe.options import Settings
-from lossprobe.pipeline.examining import Admitted
-from lossprobe.pipeline.findings import where_possible
-from lossprobe.pipeline.gathering import Gathering
-from lossprobe.pipeline.measuring import conclude, refine_edges
-from lossprobe.pipeline.planning import Plan, plan
-from lossprobe.pipeline.points import witness_tasks
-from lossprobe.scoring.cells import LABEL_CLASSES, SOFT, label_class
+from lossprobe.measure.gather import Collector
+from lossprobe.measure.plan import Plan, plan
+from lossprobe.measure.points import witness_tasks
+from lossprobe.measure.sweep import Sweep
+from lossprobe.run.capabilities import Prepared
+from lossprobe.run.findings import where_possible
+from lossprobe.run.result import conclude, refine_edges
 from lossprobe.scoring.floats import from_ordinals, to_ordinals
+from lossprobe.scoring.grid import LABEL_CLASSES, SOFT, label_class
 from lossprobe.scoring.kinds import SCORED, TESTED, UNMEASURED, Kind
 from lossprobe.scoring.tally import Tally
-from lossprobe.tasks.sample import Sample
-from lossprobe.tasks.sweep import Sweep
 from lossprobe.workers.pool import Pool
 from lossprobe_reports.json import as_text
-from lossprobe_reports.model import Omission, Result
+from lossprobe_reports.model import Result, Skipped
 
 _SLICE_SECONDS = 1.5  # the most that a kill loses, unless one task takes longer
 _CONCLUDING_SHARE = 0.02  # of the time, for results that hold no new kind
@@ -41,44 +41,46 @@ class Stream:
         self,
         store: Writer,
         pool: Pool,
-        admitted: Admitted,
+        prepared: Prepared,
         settings: Settings,
         usual: Plan,
         gate: Callable[[Result], None],
     ) -> None:
-        self._store, self._pool, self._admitted, self._settings = store, pool, admitted, settings
+        self._store, self._pool, self._admitted, self._settings = store, pool, prepared, settings
         self._usual, self._gate = usual, gate
-        subject, target = admitted.subject, admitted.subject.target
-        self._scope = f"{as_text(target.function.name)} {target.format.name} {target.quantity}"
+        case, expected = prepared.case, prepared.case.expected
+        self._scope = (
+            f"{as_text(expected.function.name)} {expected.format.name} {expected.quantity}"
+        )
         asked = (settings.labels, settings.logits, settings.exhaustive, settings.max_ulp)
         given = {name: value for name, value in dataclasses.asdict(settings.hints).items() if value}
-        self.key = repr((subject.candidate.name, self._scope, target.params, asked, given))
+        self.key = repr((case.candidate.name, self._scope, expected.params, asked, given))
         self._sweep = self._sweep_plan()
-        title = f"{subject.candidate.name}, {self._scope}"
-        samples = where_possible(pool, [Sample(each.subject) for each in admitted.paths])
-        sums = target.function.rows or any(each.subject.reduces for each in admitted.paths)
-        named = subject.dtype_named and sums and target.format.bits == 16  # see `is_beyond_format`
-        behaviour = repr([samples, target.scale, target.guard, named])
+        title = f"{case.candidate.name}, {self._scope}"
+        samples = where_possible(pool, [Sample(each.case) for each in prepared.paths])
+        sums = expected.function.rows or any(each.case.reduces for each in prepared.paths)
+        named = case.dtype_named and sums and expected.format.bits == 16  # see `is_beyond_format`
+        behaviour = repr([samples, expected.scale, expected.guard, named])
         self.state = store.open_stream(
             self.key,
             as_text(title),
-            admitted.fingerprint,
+            prepared.fingerprint,
             hashlib.sha256(behaviour.encode()).hexdigest()[:16],
             self._sweep.points if self._sweep else 0,
-            as_in_schema_1=not (sums or admitted.others or target.scale != 1),
+            as_in_schema_1=not (sums or prepared.others or expected.scale != 1),
         )
         self._swept, self._searched = self.state.swept.unpack(), self.state.searched.unpack()
         self._sizes, self._slices, self._next_conclusion = {"sweep": pool.size, "search": 1}, 0, 0.0
         self._published_kinds: set[object] | None = None
-        self.omission: Omission | None = None
+        self.omission: Skipped | None = None
         """Set while none of its points could be judged."""
 
     def _sweep_plan(self) -> Plan | None:
-        subject, settings = self._admitted.subject, self._settings
-        format = subject.target.format
+        case, settings = self._admitted.case, self._settings
+        format = case.expected.format
         if settings.exhaustive:
             return self._usual if self._usual.exhaustive else None
-        slow = subject.convention.looped or not subject.target.function.compiled
+        slow = case.convention.looped or not case.expected.function.compiled
         labels = settings.labels
         if labels is None and format.bits == 16 and not slow:
             labels = (
@@ -118,7 +120,7 @@ class Stream:
 
     @property
     def finished(self) -> bool:
-        return Gathering.gives_up_at(self.state.deaths) or not (self._sweeping or self._searching)
+        return Collector.gives_up_at(self.state.deaths) or not (self._sweeping or self._searching)
 
     @property
     def staleness(self) -> float:
@@ -135,7 +137,7 @@ class Stream:
         every_soft = (
             self._settings.labels
             or self._settings.exhaustive
-            or self._admitted.subject.target.format.bits == 16
+            or self._admitted.case.expected.format.bits == 16
         )
         return classes if every_soft else classes - {SOFT}
 
@@ -149,12 +151,12 @@ class Stream:
             or not state.search_rounds
             or self._slices % (2 if fresh else _SWEEP_SLICES + 1) == 0
         )
-        gathering = self._gathering(self._searched if searches else self._swept)
-        (self._search if searches else self._sweep_on)(gathering)
+        collector = self._gathering(self._searched if searches else self._swept)
+        (self._search if searches else self._sweep_on)(collector)
         state.quarantine, state.deaths, state.complete = (
-            gathering.quarantine,
-            gathering.deaths,
-            gathering.complete,
+            collector.quarantine,
+            collector.deaths,
+            collector.complete,
         )
 
         seconds, which = time.monotonic() - start, "search" if searches else "sweep"
@@ -179,33 +181,33 @@ class Stream:
             self.conclude()
         return self._points() - before
 
-    def _gathering(self, tally: Tally) -> Gathering:
+    def _gathering(self, tally: Tally) -> Collector:
         state = self.state
-        return Gathering(self._pool, tally, state.quarantine, state.deaths, state.complete)
+        return Collector(self._pool, tally, state.quarantine, state.deaths, state.complete)
 
-    def _sweep_on(self, gathering: Gathering) -> None:
+    def _sweep_on(self, collector: Collector) -> None:
         tasks = self._sweep_tasks(-(-self._sizes["sweep"] // self._pool.size) * self._pool.size)
-        gathering.run(lambda: iter(tasks))
+        collector.run(lambda: iter(tasks))
         self.state.sweep_tasks += len(tasks)
         self.state.swept_points += sum(each.points for each in tasks if isinstance(each, Sweep))
 
-    def _search(self, gathering: Gathering) -> None:
+    def _search(self, collector: Collector) -> None:
         state, settings, before = self.state, self._settings, self._yield()
         known = self._store.witnesses_after(self._scope, state.last_witness)
         stored = tuple(witnesses.read(text) for _, text in known)
         tasks = [
             task
             for each in self._admitted.paths
-            for task in witness_tasks(self._usual.labels, each.subject, settings, stored)
+            for task in witness_tasks(self._usual.labels, each.case, settings, stored)
         ]
         for _ in range(1 if self._usual.exhaustive else self._sizes["search"]):
             seeded = replace(settings, seed=settings.seed + (state.search_rounds << 32))
             tasks += plan(self._admitted, seeded).tasks()  # type: ignore[union-attr]
             state.search_rounds += 1
-        gathering.run(lambda: iter(tasks))
+        collector.run(lambda: iter(tasks))
         state.last_witness = known[-1][0] if known else state.last_witness
         if self._yield() != before:
-            refine_edges(gathering, self._admitted, self._usual)
+            refine_edges(collector, self._admitted, self._usual)
 
     def _points(self) -> int:
         return self._swept.count(*TESTED) + self._searched.count(*TESTED)

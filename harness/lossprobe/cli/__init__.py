@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from lossprobe.cli import campaigns, listing, measuring, reporting
+from lossprobe.cli import campaigns, catalog, checks, reports
 from lossprobe.cli.common import COULD_NOT_RUN, complain
 from lossprobe.errors import InternalError, LossprobeError
 
@@ -22,13 +22,13 @@ def lossprobe() -> None:
 
 
 for command in (
-    measuring.compare,
-    measuring.check,
-    measuring.explain,
+    checks.compare,
+    checks.check,
+    checks.explain,
     campaigns.fuzz,
     campaigns.serve,
-    reporting.report,
-    listing.list_,
+    reports.report,
+    catalog.list_,
 ):
     lossprobe.add_command(command)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from lossprobe import parsing
 from lossprobe.cli.common import PASSED, baseline_option, out_option, parse_flags, with_options
+from lossprobe.config import values
+from lossprobe.config.options import CALLING, GATING, MEASURING
 from lossprobe.errors import LossprobeError
-from lossprobe.options import CALLING, GATING, MEASURING
 
 _ONE_OFF = ("inputs", "at", "layout", "batch")
 store_option = click.option(
@@ -42,14 +42,14 @@ def fuzz(
     """Keep searching and sweeping; the same command resumes it."""
     parsed = parse_flags(flags)
     try:
-        seconds = parsing.duration(duration)
+        seconds = values.duration(duration)
     except ValueError as error:
         raise LossprobeError(f"--for {error}") from None
     from lossprobe import api
     from lossprobe.campaigns.campaign import run_campaign
-    from lossprobe.campaigns.writing import Writer
-    from lossprobe.cli import presenting, projects
-    from lossprobe.pipeline.running import open_pool, progress_bar
+    from lossprobe.campaigns.writer import Writer
+    from lossprobe.cli import output, projects
+    from lossprobe.run.runner import open_pool, progress_bar
 
     project = projects.assemble(candidates, parsed, baseline, out)
     jobs, start = list(dict.fromkeys(project.jobs)), time.monotonic()
@@ -69,8 +69,8 @@ def fuzz(
             lambda: bar.update(min(time.monotonic() - start, seconds) - bar.n),
         )
     report = api.judged(run, settings, jobs, project.baseline, project.whole)
-    presenting.show(report, project.out)
-    return presenting.conclude(report, project.baseline)
+    output.show(report, project.out)
+    return output.conclude(report, project.baseline)
 
 
 @click.command()
@@ -92,7 +92,7 @@ def serve(store: Path, port: int, host: str) -> int:
     """Show a store in the browser, live and read-only."""
     from waitress.server import create_server
 
-    from lossprobe.campaigns.serving import create_app
+    from lossprobe.campaigns.dashboard import create_app
     from lossprobe.campaigns.store import Reader
 
     Reader(store).run()

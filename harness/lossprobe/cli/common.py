@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from lossprobe import options
+from lossprobe.config import options
 
 PASSED, FAILED, COULD_NOT_RUN = 0, 1, 2
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lossprobe import api, config
-from lossprobe.cli.presenting import check_paths
+from lossprobe import api
+from lossprobe.cli.output import check_paths
+from lossprobe.config import pyproject
 from lossprobe.errors import LossprobeError
-from lossprobe.gating.baselines import Baseline
-from lossprobe.pipeline.job import Job
+from lossprobe.gate.baselines import Baseline
+from lossprobe.run.job import Job
 
 _NARROWING = {"dtype", "quantity", "function", "param"}
 
@@ -31,7 +32,7 @@ def assemble(
     updating: bool = False,
     gated: bool = True,
 ) -> Project:
-    configured = config.find()
+    configured = pyproject.find()
     chosen = configured.select(candidates, flags)
     if not chosen:
         raise LossprobeError(

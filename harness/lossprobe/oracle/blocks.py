@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from lossprobe.errors import SelfCheckError
-from lossprobe.oracle.compiling import Kernel, jit, vectorise
 from lossprobe.oracle.frame import Column, Variable
 from lossprobe.oracle.interpolation import (
     CALM_MISS,
@@ -24,14 +23,15 @@ from lossprobe.oracle.interpolation import (
     ULP,
     Fits,
 )
+from lossprobe.oracle.jit import Kernel, jit, vectorise
 from lossprobe.oracle.kernels import settings
 from lossprobe.oracle.lanes import WIDTH, Lanes
 from lossprobe.oracle.number import where
 from lossprobe.oracle.scorer import load_limits, score, within_range
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.judging import ORACLE_BOUND, RELATIVE_BOUND
+from lossprobe.scoring.judge import ORACLE_BOUND, RELATIVE_BOUND
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
-from lossprobe.scoring.target import Target
 
 BLOCK = 1 << 15
 _HALF = (BLOCK - 1) / 2
@@ -45,8 +45,8 @@ _MIXED = -1
 
 
 class Blocks:
-    def __init__(self, target: Target, fits: Fits) -> None:
-        self._settings, self._fits = settings(target), fits
+    def __init__(self, expected: Expected, fits: Fits) -> None:
+        self._settings, self._fits = settings(expected), fits
         self.errors, self.kinds = np.empty(BLOCK), np.empty(BLOCK, np.uint8)
         """Those of the last block, if it was mixed."""
         self._patterns, self._labels = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.float32)

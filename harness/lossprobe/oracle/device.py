@@ -12,13 +12,13 @@ from numba import cuda
 from numba.cuda import types
 from numba.cuda.extending import intrinsic
 
-from lossprobe.oracle.compiling import jit
+from lossprobe.oracle.jit import jit
 from lossprobe.oracle.kernels import Formula, settings
 from lossprobe.oracle.lanes import Lanes
-from lossprobe.scoring.cells import BINS, bin_of
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Floats, Integers
+from lossprobe.scoring.grid import BINS, bin_of
 from lossprobe.scoring.kinds import DOUBTFUL, Kind, is_scored
-from lossprobe.scoring.target import Target
 
 # The worst point is found by one atomic maximum, with its offset in the error's last 16 bits. That
 # leaves 36 bits of the error, which is more than `judging.RELATIVE_BOUND` vouches for.
@@ -49,9 +49,9 @@ class Records(NamedTuple):
 
 
 class Digest:
-    def __init__(self, target: Target, label: float, points: int) -> None:
-        self._target, self._label = target, label
-        self._settings = tuple(settings(target).tolist())
+    def __init__(self, expected: Expected, label: float, points: int) -> None:
+        self._target, self._label = expected, label
+        self._settings = tuple(settings(expected).tolist())
         most = (points // _BLOCK + 2) * (_CODES + _LISTED)
         self._records = cuda.device_array((most, 9))
         self._used = cuda.to_device(np.zeros(1, np.int64))
@@ -98,8 +98,8 @@ def _traced(formula: Formula) -> Any:
 
 
 @functools.cache
-def _compiled(target: Target, output_bytes: int) -> Any:
-    formula = Formula(target)
+def _compiled(expected: Expected, output_bytes: int) -> Any:
+    formula = Formula(expected)
     variant = f"{formula.variant}_{output_bytes}"
     compiler = functools.partial(cuda.jit, max_registers=_REGISTERS)
     return jit(_digest_block, variant, compiler, scored=_traced(formula))

@@ -11,8 +11,8 @@ import numpy as np
 
 from lossprobe.oracle.kernels import settings, truth_kernel
 from lossprobe.oracle.lanes import WIDTH, Lanes
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.target import Target
 
 TERMS = 6
 _TOLERANCE = 2.0**-37  # of the result: 0.00012 ULP of float32
@@ -36,12 +36,12 @@ class Fits(NamedTuple):
     """Whether any magnitude is more than the size of its value."""
 
 
-def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> Fits:
+def fit_blocks(expected: Expected, firsts: Floats, lasts: Floats, label: float) -> Fits:
     centres, radii = (firsts + lasts) / 2, (lasts - firsts) / 2
     nodes = centres[:, None] + radii[:, None] * _NODES
     xs = np.resize(nodes, -(-nodes.size // WIDTH) * WIDTH)
     outputs = np.empty((3, len(xs)))
-    truth_kernel(target)(settings(target), xs, np.full_like(xs, label), *outputs)
+    truth_kernel(expected)(settings(expected), xs, np.full_like(xs, label), *outputs)
     outputs[np.abs(outputs) < _NEGLIGIBLE] = 0
     truths = outputs[:, : nodes.size].reshape(3, *nodes.shape)
     values, magnitudes, allowances = truths
@@ -51,20 +51,20 @@ def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> F
     fits = (truths[..., 1::2] - middle) @ _FIT.T
     fits[..., :1] += middle
     misses = np.abs(fits @ _AT_EXTREMA.T - truths[..., ::2]).max(axis=2)
-    size = np.maximum(magnitudes.min(axis=1), target.format.smallest_normal)
+    size = np.maximum(magnitudes.min(axis=1), expected.format.smallest_normal)
     coarse_size = np.maximum(allowances.min(axis=1), np.maximum(size, 1))
     usable = (misses <= _TOLERANCE * np.array([size, size, coarse_size])).all(axis=0)
-    misread = (np.abs(firsts) < target.limits.flushed_below) | (
-        0 < label < target.limits.flushed_below
+    misread = (np.abs(firsts) < expected.limits.flushed_below) | (
+        0 < label < expected.limits.flushed_below
     )
-    needs_number = ~misread & (np.abs(values).max(axis=1) < target.format.largest * 0.999)
-    overflows = np.abs(values).min(axis=1) > target.format.largest * 1.001
+    needs_number = ~misread & (np.abs(values).max(axis=1) < expected.format.largest * 0.999)
+    overflows = np.abs(values).min(axis=1) > expected.format.largest * 1.001
     rounds_to = np.where(overflows, np.copysign(np.inf, values[:, 0]), np.nan)
     constants = (
         centres,
         radii,
         np.full_like(centres, label),
-        *_calm(target, fits[1], label),
+        *_calm(expected, fits[1], label),
         needs_number,
         rounds_to,
     )
@@ -72,9 +72,9 @@ def fit_blocks(target: Target, firsts: Floats, lasts: Floats, label: float) -> F
     return Fits(np.column_stack([*fits, *constants]), usable, differences)
 
 
-def _calm(target: Target, magnitudes: Floats, label: float) -> tuple[Floats, Floats]:
+def _calm(expected: Expected, magnitudes: Floats, label: float) -> tuple[Floats, Floats]:
     """The absolute error that is certainly fine anywhere in each block, and the ULP there."""
-    format, doubt = target.format, float(Lanes.binade_doubt)
+    format, doubt = expected.format, float(Lanes.binade_doubt)
     swing = np.abs(magnitudes[:, 1:]).sum(axis=1) + 2 * doubt * magnitudes[:, 0]
     least, most = magnitudes[:, 0] - swing, magnitudes[:, 0] + swing
     finest, coarsest = (
@@ -87,6 +87,6 @@ def _calm(target: Target, magnitudes: Floats, label: float) -> tuple[Floats, Flo
     doubt *= 2**format.precision
     # An error of 1 ULP may be a flush, and with two ULPs to choose from, the
     # largest miss need not be the largest error.
-    flushable = (least < 2 * format.smallest_normal) | (target.flushes and 0 < label < 1)
-    budget = np.where(flushable, min(target.budget, 1), target.budget)
+    flushable = (least < 2 * format.smallest_normal) | (expected.flushes and 0 < label < 1)
+    budget = np.where(flushable, min(expected.budget, 1), expected.budget)
     return np.where(finest == coarsest, budget - doubt, doubt) * finest, finest

@@ -10,45 +10,45 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe.oracle.compiling import Kernel, kernel
 from lossprobe.oracle.dual import Dual
 from lossprobe.oracle.frame import Column
+from lossprobe.oracle.jit import Kernel, kernel
 from lossprobe.oracle.lanes import Lanes
 from lossprobe.oracle.number import where
 from lossprobe.oracle.rows import Rows
 from lossprobe.oracle.scorer import Setting, load_limits, score, sum_terms
 from lossprobe.oracle.wide import Wide
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Floats
 from lossprobe.scoring.kinds import Limits
-from lossprobe.scoring.target import Target
 
 _SCALE = len(Limits._fields)
 
 
-def settings(target: Target) -> Floats:
+def settings(expected: Expected) -> Floats:
     """The first argument of every kernel: the limits, the scale, then the function's parameters."""
-    params = (value or 0 for _, value in target.params)
-    return np.array([*target.limits, target.scale, *params], np.float64)
+    params = (value or 0 for _, value in expected.params)
+    return np.array([*expected.limits, expected.scale, *params], np.float64)
 
 
 class Formula:
     """A target's fast formula, in the number type that its format needs."""
 
-    def __init__(self, target: Target) -> None:
-        self.labelled = target.function.labelled
-        self.wide = target.format.bits == 64
-        module = import_module(f"lossprobe.oracle.formulas.{target.function.module}")
-        self.definition = getattr(module, target.quantity)
-        defaults = dict(target.function.params({}))
+    def __init__(self, expected: Expected) -> None:
+        self.labelled = expected.function.labelled
+        self.wide = expected.format.bits == 64
+        module = import_module(f"lossprobe.oracle.formulas.{expected.function.module}")
+        self.definition = getattr(module, expected.quantity)
+        defaults = dict(expected.function.params({}))
         # A parameter at its default is left out, so that it costs nothing.
         self.slots = {
             name: _SCALE + 1 + at
-            for at, (name, value) in enumerate(target.params)
+            for at, (name, value) in enumerate(expected.params)
             if value != defaults[name]
         }
-        self.scaled = target.scale != 1
+        self.scaled = expected.scale != 1
         number = ("wide" if self.wide else "plain") + "_scaled" * self.scaled
-        self.variant = "_".join([target.function.module, target.quantity, number, *self.slots])
+        self.variant = "_".join([expected.function.module, expected.quantity, number, *self.slots])
 
     def lift(self, lanes: Any) -> Any:
         return (Wide.of(lanes) if self.wide else lanes).of_input(lanes)
@@ -95,9 +95,9 @@ class Formula:
         return scored
 
 
-def elementwise_kernel(target: Target) -> Kernel:
+def elementwise_kernel(expected: Expected) -> Kernel:
     """(settings, x, z, got) -> (errors, kinds)."""
-    fast = Formula(target)
+    fast = Formula(expected)
 
     def trace(
         settings: Column, xs: Column, zs: Column, gots: Column, errors: Column, kinds: Column
@@ -111,9 +111,9 @@ def elementwise_kernel(target: Target) -> Kernel:
     return _once(f"score_{fast.variant}", trace)
 
 
-def truth_kernel(target: Target) -> Kernel:
+def truth_kernel(expected: Expected) -> Kernel:
     """(settings, x, z) -> (values, magnitudes, allowances), for formats of up to 32 bits."""
-    fast = Formula(target)
+    fast = Formula(expected)
 
     def trace(settings: Column, xs: Column, zs: Column, *outputs: Column) -> None:
         formula = fast.bind(settings.spread)
@@ -127,12 +127,12 @@ def truth_kernel(target: Target) -> Kernel:
     return _once(f"truth_{fast.variant}", trace)
 
 
-def rows_kernel(target: Target) -> Kernel:
+def rows_kernel(expected: Expected) -> Kernel:
     """(settings, x, t, each row's telltale, label and pole, allowance, got) -> (errors, kinds).
 
     x and t are (classes, rows), as are the last four for a gradient.
     """
-    fast = Formula(target)
+    fast = Formula(expected)
 
     def trace(settings: Column, xs: Column, labels: Column, *columns: Column) -> None:
         telltales, softness, poles, allowances, gots, errors, kinds = columns
@@ -149,7 +149,7 @@ def rows_kernel(target: Target) -> Kernel:
                 kinds.store(at, kind)
 
             result = formula(rows)
-            if target.quantity == "value":
+            if expected.quantity == "value":
                 emit(first, result)
             else:
                 with rows.each_class() as (at, entry, label):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe.oracle.compiling import Kernel, jit
-from lossprobe.scoring.cells import BINS, CELLS, LABEL_CLASSES, bin_of, cell_of, label_class
+from lossprobe.oracle.jit import Kernel, jit
 from lossprobe.scoring.floats import Array, Floats
+from lossprobe.scoring.grid import BINS, CELLS, LABEL_CLASSES, bin_of, cell_of, label_class
 from lossprobe.scoring.kinds import DOUBTFUL, Kind, is_scored
-from lossprobe.scoring.tally import Entry, Layout, Place, Point, Tally
+from lossprobe.scoring.tally import Cell, CellKey, Layout, Point, Tally
 
 _UNSEEN = -1
 _LOWEST, _HIGHEST, _WORST = range(3)
@@ -58,7 +58,7 @@ class Recorder:
             *(each.tolist() for each in columns), strict=True
         ):
             points = (Point(*role[:4], Layout(*map(int, role[4:]))) for role in roles)  # type: ignore[call-arg]
-            tally.entries[Place(label, Kind(kind), cell)] = Entry(count, *points)
+            tally.entries[CellKey(label, Kind(kind), cell)] = Cell(count, *points)
         self._counts.fill(_UNSEEN)
         self._histogram.fill(0)
         return tally
@@ -84,7 +84,7 @@ def _add(
     points: Any,
     histogram: Any,
 ) -> None:
-    """The orderings are those of `Entry.merged`."""
+    """The orderings are those of `Cell.merged`."""
     for at in range(len(xs)):
         x, z, error, kind = xs[at], zs[at], errors[at], kinds[at] % DOUBTFUL
         kind, label, cell = np.uint64(kind), np.uint64(label_class(z)), np.uint64(cell_of(x))

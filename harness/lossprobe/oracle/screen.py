@@ -8,11 +8,11 @@ import numpy as np
 from lossprobe.oracle import kernels
 from lossprobe.oracle.lanes import WIDTH
 from lossprobe.scoring import allowances
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.judging import ORACLE_BOUND, Ruling, cross_examine, judge, without_value
+from lossprobe.scoring.judge import ORACLE_BOUND, Score, cross_examine, judge, without_value
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
 from lossprobe.scoring.tally import Group
-from lossprobe.scoring.target import Target
 
 Scores = tuple[Floats, Array]
 
@@ -27,9 +27,9 @@ class Screen:
     ruling, and any that becomes a witness or a maximum is still recomputed.
     """
 
-    def __init__(self, target: Target, appeals: int, self_checks: int = _SELF_CHECKS) -> None:
-        self._target, self._appeals, self._self_checks = target, appeals, self_checks
-        self._settings = kernels.settings(target)
+    def __init__(self, expected: Expected, appeals: int, self_checks: int = _SELF_CHECKS) -> None:
+        self._target, self._appeals, self._self_checks = expected, appeals, self_checks
+        self._settings = kernels.settings(expected)
         self._random = random.Random(0)
         self.mpmath_points = 0
 
@@ -49,7 +49,7 @@ class Screen:
         return errors[: len(x)], kinds[: len(x)]
 
     def review(self, x: Array, z: Array, got: Array, errors: Floats, kinds: Array) -> Scores:
-        def rule(at: int) -> tuple[object, Ruling]:
+        def rule(at: int) -> tuple[object, Score]:
             point = float(x[at]), float(z[at]), float(got[at])
             return point, judge(self._target, *point)
 
@@ -68,7 +68,7 @@ class Screen:
         arrays = [*(each.ravel() for each in inputs), errors.ravel(), kinds.ravel()]
         kernels.rows_kernel(self._target)(self._settings, *arrays)
 
-        def rule(at: int) -> tuple[object, Ruling]:
+        def rule(at: int) -> tuple[object, Score]:
             row, element = divmod(at, x.shape[1]) if got.ndim == 2 else (at, None)
             group = Group(tuple(x[row].tolist()), tuple(labels[row].tolist()), element)
             return group, judge(self._target, 0.0, float(softness[row]), float(got.flat[at]), group)
@@ -81,7 +81,7 @@ class Screen:
 
     def _review(
         self,
-        rule: Callable[[int], tuple[object, Ruling]],
+        rule: Callable[[int], tuple[object, Score]],
         errors: Floats,
         kinds: Array,
         cost: int = 1,

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Floats
-from lossprobe.scoring.target import Target
 from lossprobe.scoring.truth import exact_at
 from lossprobe_references.precision import Real, context
 
@@ -21,38 +21,38 @@ _STEP_BITS = 60
 _LEAST_ROOM_BITS = 30  # or a tiny label's step would not show beside the value
 
 
-def of_point(target: Target, x: float, z: float, value: Real) -> Real:
+def of_point(expected: Expected, x: float, z: float, value: Real) -> Real:
     """`value` is the truth at (x, z)."""
-    mp, format = context(256), target.format
+    mp, format = context(256), expected.format
     if not mp.isfinite(value) or not math.isfinite(x):
         return 0
     total, half_ulp = 0, 2.0**-format.precision
-    low, high = target.function.domain
+    low, high = expected.function.domain
     if x not in (0, 1) and low < x < high:
         step = mp.ldexp(min(abs(x), mp.fsub(x, low), mp.fsub(high, x)), -_STEP_BITS)
-        slope = (exact_at(target, mp.fadd(x, step, exact=True), z).value - value) / step
+        slope = (exact_at(expected, mp.fadd(x, step, exact=True), z).value - value) / step
         total += abs(slope) * half_ulp * max(abs(x), format.smallest_normal)
     if 0 < z < 1:
         room = min(max(min(z, 1 - z), mp.ldexp(abs(value), -_LEAST_ROOM_BITS)), 1)
         step = mp.ldexp(room if z < 0.5 else -room, -_STEP_BITS)
-        moved = exact_at(target, x, mp.fadd(z, step, exact=True)).value
+        moved = exact_at(expected, x, mp.fadd(z, step, exact=True)).value
         total += abs((moved - value) / step) * 2 * half_ulp
     return total
 
 
-def of_rows(target: Target, x: Floats, labels: Floats) -> Floats:
+def of_rows(expected: Expected, x: Floats, labels: Floats) -> Floats:
     """One for each row of a value, and for each entry of a gradient."""
-    of_function = _of_probabilities if target.function.of_probabilities else _of_logits
+    of_function = _of_probabilities if expected.function.of_probabilities else _of_logits
     soft = np.where((labels > 0) & (labels < 1), 2.0, 0.0)  # in half ULPs of 1
     with np.errstate(all="ignore"):
-        halves = of_function(target.quantity, x, labels, soft)
-        in_ulps = np.nan_to_num(halves * 2.0**-target.format.precision, posinf=0)
-    return np.asarray(in_ulps * nat(target))
+        halves = of_function(expected.quantity, x, labels, soft)
+        in_ulps = np.nan_to_num(halves * 2.0**-expected.format.precision, posinf=0)
+    return np.asarray(in_ulps * nat(expected))
 
 
-def nat(target: Target) -> float:
+def nat(expected: Expected) -> float:
     """What one nat comes to in the candidate's own unit."""
-    return target.scale / math.log(dict(target.params).get("base") or math.e)
+    return expected.scale / math.log(dict(expected.params).get("base") or math.e)
 
 
 def to_pole(x: Floats, labels: Floats) -> Floats:

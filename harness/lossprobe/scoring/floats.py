@@ -56,6 +56,12 @@ def from_ordinals(ordinals: ArrayLike, format: Format) -> Floats:
     return np.copysign(sizes.astype(np.float64), signed)
 
 
+def finite_ordinals(domain: tuple[float, float], format: Format) -> tuple[int, int]:
+    """Those of the lowest and the highest finite float in the domain."""
+    low, high = to_ordinals(np.clip(domain, -format.largest, format.largest), format).tolist()
+    return low, high
+
+
 def step(values: ArrayLike, steps: ArrayLike, format: Format) -> Floats:
     """The floats `steps` places above `values`, stopping at the infinities."""
     end = int(to_ordinals(np.inf, format))

@@ -5,11 +5,11 @@ import itertools
 import math
 from typing import NamedTuple
 
-from lossprobe.functions import Interval
-from lossprobe.scoring.cells import NAN_CELL
+from lossprobe.catalog.functions import Interval
 from lossprobe.scoring.floats import step, to_ordinals
+from lossprobe.scoring.grid import NAN_CELL
 from lossprobe.scoring.kinds import NO_LIMIT, UNMEASURED, Kind
-from lossprobe.scoring.tally import Entry, Place, Point, Tally
+from lossprobe.scoring.tally import Cell, CellKey, Point, Tally
 from lossprobe_references.formats import Format
 
 # Two clean binades end a region. A shorter gap is as likely a lull in scattered failures.
@@ -18,9 +18,9 @@ _ORDINARY = 1024  # a region further out stands for none that is nearer
 
 
 class Region(NamedTuple):
-    place: Place
+    place: CellKey
     """Its first."""
-    entry: Entry
+    entry: Cell
     scattered: bool
     """Whether points that pass lie inside it."""
     points: tuple[Point, ...]
@@ -43,7 +43,7 @@ def regions_of(tally: Tally) -> list[Region]:
         (place for place in tally.entries if place.kind not in (Kind.OK, *UNMEASURED)),
         key=lambda place: (place.path, place._replace(cell=0), place.cell),
     )
-    runs: list[list[Place]] = []
+    runs: list[list[CellKey]] = []
     for place in places:
         if runs and _continues(tally, runs[-1][-1], place):
             runs[-1].append(place)
@@ -68,7 +68,7 @@ def _shows(earlier: Region, later: Region) -> bool:
     return low <= start and end <= high
 
 
-def _continues(tally: Tally, last: Place, place: Place) -> bool:
+def _continues(tally: Tally, last: CellKey, place: CellKey) -> bool:
     if last._replace(cell=place.cell) != place or (place.cell == NAN_CELL and not place.batched):
         return False
     # Rows, batches and these two notes are not sampled densely enough for a gap to mean anything.
@@ -83,8 +83,8 @@ def _continues(tally: Tally, last: Place, place: Place) -> bool:
     return sum(tested) <= _GAP_CELLS
 
 
-def _region(tally: Tally, run: list[Place]) -> Region:
-    entry = functools.reduce(Entry.merged, (tally.entries[place] for place in run))
+def _region(tally: Tally, run: list[CellKey]) -> Region:
+    entry = functools.reduce(Cell.merged, (tally.entries[place] for place in run))
     cells = range(run[0].cell, run[-1].cell + 1)
     passing = (tally.entries.get(run[0]._replace(kind=Kind.OK, cell=cell)) for cell in cells)
     scattered = any(

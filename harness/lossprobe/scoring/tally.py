@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossprobe.scoring.cells import BINS, LABEL_CLASSES, cell_of, label_class
 from lossprobe.scoring.floats import Integers
+from lossprobe.scoring.grid import BINS, LABEL_CLASSES, cell_of, label_class
 from lossprobe.scoring.kinds import Kind
 
 
@@ -67,7 +67,7 @@ class Point(NamedTuple):
         return self.error, -abs(self.x), -self.x, -self.z
 
 
-class Place(NamedTuple):
+class CellKey(NamedTuple):
     label_class: int
     kind: Kind
     cell: int
@@ -75,17 +75,17 @@ class Place(NamedTuple):
     beyond_format: bool = False
     """For a batch that only a wider format could add up."""
     path: int = 0
-    """Which of the ways to call the candidate it was; see `Subject.path`."""
+    """Which of the ways to call the candidate it was; see `Case.path`."""
 
 
-class Entry(NamedTuple):
+class Cell(NamedTuple):
     points: int
     lowest: Point
     highest: Point
     worst: Point
 
-    def merged(self, other: "Entry") -> "Entry":
-        return Entry(
+    def merged(self, other: "Cell") -> "Cell":
+        return Cell(
             self.points + other.points,
             min(self.lowest, other.lowest, key=lambda point: (point.x, point.z)),
             max(self.highest, other.highest, key=lambda point: (point.x, point.z)),
@@ -95,19 +95,19 @@ class Entry(NamedTuple):
 
 @dataclass
 class Tally:
-    entries: dict[Place, Entry] = field(default_factory=dict)
+    entries: dict[CellKey, Cell] = field(default_factory=dict)
     histogram: Integers = field(default_factory=lambda: np.zeros((LABEL_CLASSES, BINS), np.int64))
     mpmath_points: int = 0
     """Points that the oracle handed to mpmath."""
 
-    def add(self, place: Place, entry: Entry) -> None:
+    def add(self, place: CellKey, entry: Cell) -> None:
         known = self.entries.get(place)
         self.entries[place] = entry if known is None else known.merged(entry)
 
     def record(self, kind: Kind, point: Point, beyond_format: bool = False) -> None:
         batched = point.group is not None and point.group.batch is not None
-        place = Place(label_class(point.z), kind, cell_of(point.x), batched, beyond_format)
-        self.add(place, Entry(1, point, point, point))
+        place = CellKey(label_class(point.z), kind, cell_of(point.x), batched, beyond_format)
+        self.add(place, Cell(1, point, point, point))
 
     def absorb(self, other: "Tally", path: int = 0) -> None:
         """Only the first path feeds the percentiles: the others try the same inputs again."""

@@ -12,10 +12,10 @@ from typing import Any
 
 import mpmath
 
-from lossprobe import importing
+from lossprobe.catalog.functions import REALS, Function
 from lossprobe.errors import LossprobeError
-from lossprobe.functions import REALS, Function
-from lossprobe.scoring.target import Target
+from lossprobe.loading import specs
+from lossprobe.scoring.expected import Expected
 from lossprobe_references.precision import Exact, Real, context
 
 # The last resolves anything down to the smallest float64 beside terms as large as its square.
@@ -30,7 +30,7 @@ class Undecided(Exception):
 
 
 def describe_reference(spec: str) -> Function:
-    definition, _ = importing.load(spec)
+    definition, _ = specs.load(spec)
     if not callable(definition):
         raise LossprobeError(f"{spec} is not a function")
     parameters = inspect.signature(definition).parameters.values()
@@ -51,7 +51,7 @@ def describe_reference(spec: str) -> Function:
     try:
         result = definition(*(mpmath.mpf(x), mpmath.mpf(1))[:inputs])
     except Exception as error:
-        raise LossprobeError(f"{spec} fails at x={x}: {importing.describe(error)}") from error
+        raise LossprobeError(f"{spec} fails at x={x}: {specs.describe(error)}") from error
     if not isinstance(result, mpmath.mpf):
         raise LossprobeError(
             f"{spec} returned a {type(result).__name__} at x={x}; a reference must compute a real "
@@ -61,9 +61,9 @@ def describe_reference(spec: str) -> Function:
 
 
 class UserReference:
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._definition: Callable[..., Any] = importing.load(target.function.name)[0]
+    def __init__(self, expected: Expected) -> None:
+        self._target = expected
+        self._definition: Callable[..., Any] = specs.load(expected.function.name)[0]
 
     def exact(self, x: float, z: Real) -> Exact:
         """The terms of a user's formula are unknown, so the scale near a zero is estimated."""

@@ -8,8 +8,9 @@ from typing import Any
 
 import distributed
 
-from lossprobe import machine, shipping
 from lossprobe.errors import FatalError, LossprobeError
+from lossprobe.loading import upload
+from lossprobe.workers import machine
 from lossprobe.workers.pool import Pool, Task
 
 _CONNECT_SECONDS = 10
@@ -23,12 +24,12 @@ class ClusterError(FatalError):
 class _Outpost(distributed.WorkerPlugin):  # type: ignore[misc]
     """A run's local pool on each Dask worker, also on those that join later."""
 
-    def __init__(self, parcels: list[shipping.Parcel], packages: list[str]) -> None:
+    def __init__(self, parcels: list[upload.Parcel], packages: list[str]) -> None:
         self._parcels, self._packages = parcels, packages
 
     def setup(self, worker: Any) -> None:
         self.pool, self.generation = Pool(worker.state.nthreads), 0
-        self.pool.variables = shipping.unpack(self._parcels, self.pool.scratch)
+        self.pool.variables = upload.unpack(self._parcels, self.pool.scratch)
         self.machine = machine.describe(self._packages)
 
     def teardown(self, worker: Any) -> None:
@@ -55,7 +56,7 @@ def _run_there(name: str, generation: int, task: bytes) -> tuple[dict[str, str],
 
 
 class ClusterPool(Pool):
-    def __init__(self, address: str, parcels: list[shipping.Parcel], packages: list[str]) -> None:
+    def __init__(self, address: str, parcels: list[upload.Parcel], packages: list[str]) -> None:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         self._name, self._generation = f"lossprobe-{uuid.uuid4()}", 0
         self._futures: set[Any] = set()

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
-from lossprobe.workers.process import Death, Process
+from lossprobe.workers.process import Process, WorkerFailure
 
 Outcome = TypeVar("Outcome", covariant=True)
 
@@ -57,11 +57,11 @@ class Pool:
                 else:
                     process.close()
 
-    def run(self, task: Task[Outcome]) -> Outcome | Death:
+    def run(self, task: Task[Outcome]) -> Outcome | WorkerFailure:
         (outcome,) = self.map([task])
         return outcome
 
-    def map(self, tasks: Iterable[Task[Outcome]]) -> Generator[Outcome | Death]:
+    def map(self, tasks: Iterable[Task[Outcome]]) -> Generator[Outcome | WorkerFailure]:
         """Closing the generator abandons the tasks still running."""
         remaining = iter(tasks)
         pending: collections.deque[Future[Any]] = collections.deque()

@@ -21,7 +21,7 @@ from lossprobe.workers.guard import CALL, DEADLINE, DEVICE_LOST_STATUS, PAGE_BYT
 # Not `multiprocessing`, whose spawn would run the user's main script again.
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv.pop());"
-    "from lossprobe.workers.serving import serve; serve(sys.argv.pop())"
+    "from lossprobe.workers.main import serve; serve(sys.argv.pop())"
 )
 _ENVIRONMENT = {
     # Otherwise glibc hands each block's temporaries back to the kernel, at 3 to 4 times the cost.
@@ -40,7 +40,7 @@ DEVICE_LOST = "a CUDA error that leaves the device unusable, such as a device-si
 
 
 @dataclass(frozen=True)
-class Death:
+class WorkerFailure:
     """A worker ended inside a candidate, during its task's call number `call`."""
 
     hung: bool
@@ -76,7 +76,7 @@ class Process:
         return self._child.poll() is None
 
     def run(self, task: Any) -> Any:
-        """The task's result, or a `Death`."""
+        """The task's result, or a `WorkerFailure`."""
         hung = False
         with contextlib.suppress(EOFError, OSError, ValueError, pickle.UnpicklingError):
             pickle.dump(pickle.dumps(task), self._child.stdin)
@@ -94,7 +94,7 @@ class Process:
         cause = DEVICE_LOST if code == DEVICE_LOST_STATUS else cause
         if not hung and not self._page[DEADLINE]:
             raise LossprobeError(f"a worker ended between calls to the candidate ({cause})")
-        return Death(hung, int(self._page[CALL]), "no answer in time" if hung else cause)
+        return WorkerFailure(hung, int(self._page[CALL]), "no answer in time" if hung else cause)
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -1,0 +1,63 @@
+import contextlib
+from collections.abc import Iterator
+
+import jax
+import jax.experimental
+import jax.numpy as jnp
+import numpy as np
+
+from lossprobe.backends.adapter import Adapter, Loss, Native
+from lossprobe.errors import LossprobeError
+from lossprobe.scoring.floats import Array
+from lossprobe_references.formats import Format
+
+_enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
+
+
+class Jax(Adapter):
+    name = "jax"
+    compiles = differentiates = has_devices = True
+
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        try:
+            self._device = jax.devices(device)[0]
+        except RuntimeError as error:
+            raise LossprobeError(f"--device {device}: JAX sees no such device") from error
+
+    @contextlib.contextmanager
+    def scope(self, format: Format) -> Iterator[None]:
+        # Only for float64: left on, it would widen the constants of float32 code.
+        precision = _enable_x64(True) if format.bits == 64 else contextlib.nullcontext()
+        with precision, jax.default_device(self._device):
+            yield
+
+    def to_native(self, array: Array) -> Native:
+        return jax.device_put(array, self._device)
+
+    def wait(self, value: Native) -> None:
+        jax.block_until_ready(value)
+
+    def sweep_inputs(self, first: int, count: int, label: float) -> tuple[Native, Native]:
+        typed = label if isinstance(label, int) else np.float32(label)
+        return _consecutive(np.uint32(first), count), jnp.full(count, typed, type(typed))
+
+    def exported(self, value: Native) -> Native:
+        wide = value if value.dtype == np.float64 else value.astype(np.float32)
+        return jax.device_put(wide, self._device)
+
+    def derivative(self, loss: Loss) -> Loss:
+        slope: Loss = jax.grad(lambda x, z: loss(x, z).sum())
+        return slope
+
+    def vmap(self, loss: Loss) -> Loss:
+        mapped: Loss = jax.vmap(loss)
+        return mapped
+
+
+def _bit_patterns(first: Native, count: int) -> Native:
+    return (first + jnp.arange(count, dtype=np.uint32)).view(np.float32)
+
+
+_consecutive = jax.jit(_bit_patterns, static_argnums=1)
+create = Jax

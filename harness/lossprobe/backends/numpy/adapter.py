@@ -1,0 +1,3 @@
+from lossprobe.backends.adapter import Adapter
+
+create = Adapter

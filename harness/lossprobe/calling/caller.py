@@ -1,0 +1,300 @@
+"""Calls a candidate in its own convention, and gives back one output for each element or row."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lossprobe.backends import adapter_for, library_of
+from lossprobe.backends.adapter import Loss, Native
+from lossprobe.calling import registry
+from lossprobe.calling.binding import Binding, bind
+from lossprobe.calling.convention import Candidate, Convention
+from lossprobe.calling.refusals import Failure, is_our_own
+from lossprobe.catalog.functions import Function
+from lossprobe.errors import LossprobeError
+from lossprobe.loading.specs import describe
+from lossprobe.scoring.floats import Array, dtype_of
+from lossprobe.workers.guard import guard
+from lossprobe_references.formats import Format
+
+# For an import, or for a compiler's first sight of a shape. TensorFlow can take 16 s to import.
+PATIENCE_SECONDS = 120.0
+
+
+class Raised(Exception):
+    """The candidate raised, or called `sys.exit`."""
+
+
+class BadOutput(LossprobeError):
+    """The candidate returned something of the wrong type or shape."""
+
+
+class Unavailable(LossprobeError):
+    """The candidate has no way to give this quantity."""
+
+
+@dataclass
+class Dataset:
+    """Labels as XGBoost and LightGBM hand them to an objective."""
+
+    label: Array
+
+    def get_label(self) -> Array:
+        return self.label
+
+    def get_weight(self) -> Array:
+        return np.ones_like(self.label)
+
+
+@functools.cache
+def load(candidate: Candidate, function: Function | None) -> tuple[Any, str | None]:
+    guard.forget_candidate()
+    try:
+        return guard.run(lambda: registry.resolve(candidate, function), PATIENCE_SECONDS)
+    except LossprobeError:
+        raise
+    except Exception as error:
+        raise LossprobeError(f"{candidate.name} does not load: {describe(error)}") from error
+
+
+class Caller:
+    def __init__(
+        self,
+        loaded: tuple[Any, str | None],
+        candidate: Candidate,
+        convention: Convention,
+        format: Format,
+        timeout: float,
+        quantity: str | None = None,
+    ) -> None:
+        """Without a quantity, the candidate's first output."""
+        self.convention, self.format, self.timeout = convention, format, timeout
+        self.loaded, self.hints = loaded, candidate.hints
+        self._dtype = dtype_of(format)
+        self._shapes_seen: set[object] = set()
+        self.failure = Failure("", misspelt=False, slip=False, explicit=False)
+        """What the candidate last raised."""
+        self.negates = candidate.hints.log_likelihood != convention.negated
+        self.adapter = guard.run(
+            lambda: adapter_for(convention.library, candidate.hints.device), PATIENCE_SECONDS
+        )
+        self.binding = self.guarded(self._bind, PATIENCE_SECONDS, building=True)
+        self.quantity = quantity or convention.measured[0]
+        self.uses_sibling = False
+        self.output_index, self.derivatives = self._source()
+        self.output_library = convention.library
+        self.loss = self._elementwise()
+
+    def _bind(self) -> Binding:
+        params = dict(self.convention.params)
+        if self.convention.params_as_arrays:
+            native = self._native
+            params = {
+                name: native(np.array([value], self._dtype)) for name, value in params.items()
+            }
+        reduction = (self.hints.reduction or "none") if self.convention.asks_reduction else None
+        return bind(*self.loaded, self.hints, params, reduction)
+
+    def _source(self) -> tuple[int, int]:
+        """Which output to take, and how many times to differentiate it."""
+        returns, order = self.convention.returns, ("value", "grad", "hess")
+        if self.quantity in returns:
+            return returns.index(self.quantity), 0
+        lower = [each for each in order[: order.index(self.quantity)] if each in returns]
+        if lower and self.adapter.differentiates:
+            return returns.index(lower[-1]), order.index(self.quantity) - order.index(lower[-1])
+        method = self.binding.derivative_method(self.quantity) if lower else None
+        if method is None:
+            raise Unavailable(
+                f"it returns {','.join(returns)}"
+                + (f" and {self.adapter.name} has no autodiff" if lower else "")
+            )
+        self.binding, self.uses_sibling = method, True
+        return 0, 0
+
+    def guarded(self, call: Callable[[], Any], seconds: float, building: bool = False) -> Any:
+        """Raises `Raised` for the candidate's exceptions alone, never for our own."""
+        try:
+            with self.adapter.scope(self.format):
+                try:
+                    return guard.run(call, seconds)
+                except LossprobeError:
+                    raise
+                except BaseException as error:
+                    if self.adapter.is_lost():
+                        guard.abandon_device()
+                    if not building:
+                        self._note(error)
+                    raise Raised(describe(error, with_line=True)) from None
+        except (LossprobeError, Raised):
+            raise
+        except Exception as error:
+            raise self._unsupported(error) from error
+
+    def _note(self, error: BaseException) -> None:
+        if is_our_own(error, Binding.__call__.__code__):
+            raise self._unsupported(error) from error
+        self.failure = Failure.of(error)
+
+    def _unsupported(self, error: BaseException) -> LossprobeError:
+        return LossprobeError(
+            f"lossprobe cannot drive this {self.adapter.name} in {self.format.name}, through no "
+            f"fault of the candidate: {describe(error)}"
+        )
+
+    def _native(self, array: Array) -> Native:
+        try:
+            return self.adapter.to_native(array)
+        except Exception as error:
+            raise self._unsupported(error) from error
+
+    def labels_as_given(self, z: Array) -> Array:
+        label_type = self.convention.label_type
+        if label_type == "index":
+            return np.asarray(z.argmax(axis=-1))
+        if label_type == "sign":
+            return np.where(z == 1, 1, -1).astype(z.dtype)
+        return z.astype(np.int64) if label_type == "int" else z
+
+    def natives(self, x: Array, z: Array) -> tuple[Native, Native]:
+        return self._native(x), self._native(self.labels_as_given(z))
+
+    def raw(self, x: Native, z: Native) -> Any:
+        """One call, on natives shaped (n,) or (rows, classes), or on scalars."""
+        convention = self.convention
+        if convention.shape in ("column", "row"):
+            shape = (-1, 1) if convention.shape == "column" else (1, -1)
+            x, z = self.adapter.reshape(x, shape), self.adapter.reshape(z, shape)
+        if not convention.labelled:
+            return self.binding(x)
+        z = Dataset(z) if convention.label_type == "dataset" else z
+        return self.binding(z, x) if convention.labels_first else self.binding(x, z)
+
+    def _selected(self, x: Native, z: Native) -> Native:
+        output = self.raw(x, z)
+        if isinstance(output, tuple):
+            output = output[self.output_index]
+        return output
+
+    def _elementwise(self) -> Loss:
+        """The quantity on natives: for a whole block, or for one item if calls are looped."""
+        loss: Loss = self._selected
+        if self.convention.vmap:
+            wraps = self.convention.reduction != "none"
+            loss = self.adapter.vmap(
+                lambda x, z: self._selected(x[None], z[None]) if wraps else self._selected(x, z)
+            )
+        for _ in range(self.derivatives):
+            loss = self.adapter.derivative(loss)
+        return loss
+
+    @property
+    def patience(self) -> float:
+        """The time allowed for a call that may have to be compiled."""
+        return max(self.timeout, PATIENCE_SECONDS) if self.adapter.compiles else self.timeout
+
+    def _run(self, call: Callable[[Array, Array], Any], x: Array, z: Array, rehearsed: int) -> Any:
+        """A new shape is first rehearsed on harmless inputs, so that compiling is never a hang."""
+        key = call.__name__, x[:rehearsed].shape, x.strides
+        if self.adapter.compiles and key not in self._shapes_seen:
+            self._shapes_seen.add(key)
+            harmless = np.full_like(x[:rehearsed], 0.375), z[:rehearsed].copy()
+            with contextlib.suppress(Raised):
+                self.guarded(lambda: call(*harmless), self.patience)
+        return self.guarded(lambda: call(x, z), self.timeout)
+
+    def to_array(self, output: Any) -> Array:
+        self.output_library = library_of(output)
+        array = adapter_for(self.output_library).to_numpy(output)
+        if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
+            kind = array.dtype if array.dtype.kind == "c" else type(output).__name__
+            advice = "; if it is a factory, pass --build yes and --arg" if callable(output) else ""
+            raise BadOutput(f"it returned {kind}, not real numbers{advice}")
+        return array
+
+    def reduced(self, x: Array, z: Array) -> Array:
+        """The candidate's own mean or sum over a batch, or the gradient of that."""
+        shape = x.shape if self.derivatives else (1,)
+        return self._signed(self._fit(self._run(self._reduce, x, z, len(x)), shape, x.shape))
+
+    def _reduce(self, x: Array, z: Array) -> Array:
+        loss = self.adapter.derivative(self._selected) if self.derivatives else self._selected
+        return self.to_array(loss(*self.natives(x, z)))
+
+    def __call__(self, x: Array, z: Array) -> tuple[Array, dict[int, str]]:
+        """Outputs for arrays of the tested dtype, which the candidate may overwrite.
+
+        A looped candidate's exceptions come back by index; any other's is raised as `Raised`.
+        """
+        if self.convention.looped:
+            output, raised = self._run(self._loop, x, z, 1)
+        else:
+            output, raised = self._run(self._whole, x, z, len(x)), {}
+        return self._signed(self._fit(output, self.output_shape(x), x.shape)), raised
+
+    def on_device(self, first: int, count: int, label: float, seconds: float) -> Native:
+        """Outputs for consecutive float32 bit patterns, with nothing copied to or from the host."""
+        adapter, label_type = self.adapter, self.convention.label_type
+        typed = (
+            int(label) if label_type == "int" else 2 * label - 1 if label_type == "sign" else label
+        )
+
+        def call() -> Native:
+            output = self.loss(*adapter.sweep_inputs(first, count, typed))
+            flat = self._signed(self._fit(adapter.exported(output), (count,), (count,)))
+            adapter.wait(flat)
+            return flat
+
+        return self.guarded(call, seconds)
+
+    def output_shape(self, x: Array) -> tuple[int, ...]:
+        return x.shape[:1] if self.quantity == "value" else x.shape
+
+    def _whole(self, x: Array, z: Array) -> Array:
+        return self.to_array(self.loss(*self.natives(x, z)))
+
+    def _loop(self, x: Array, z: Array) -> tuple[Array, dict[int, str]]:
+        shape = self.output_shape(x)
+        if self.convention.reduction != "none":
+            x, z = x[:, None], z[:, None]
+        if self.adapter.compiles:
+            items: Any = (self.natives(x[at, ...], z[at, ...]) for at in range(len(x)))
+        else:
+            items = zip(*self.natives(x, z), strict=True)
+        outputs: list[Any] = []
+        raised: dict[int, str] = {}
+        for at, item in enumerate(items):
+            try:
+                output = self.loss(*item)
+                if type(output) is not float:
+                    output = self._fit(self.to_array(output), shape[1:], x.shape[1:])
+                outputs.append(output)
+            except LossprobeError:
+                raise
+            except BaseException as error:
+                if not raised:
+                    self._note(error)
+                raised[at] = describe(error, with_line=not raised)
+            guard.beat(self.timeout)
+        self.output_library = (
+            "math" if outputs and type(outputs[0]) is float else self.output_library
+        )
+        answered = np.array(outputs).reshape(-1, *shape[1:])
+        merged = np.zeros(shape, answered.dtype)
+        merged[np.delete(np.arange(len(x)), list(raised))] = answered
+        return merged, raised
+
+    def _signed(self, output: Array) -> Array:
+        return -output if self.negates else output
+
+    @staticmethod
+    def _fit(output: Array, shape: tuple[int, ...], given: tuple[int, ...]) -> Array:
+        if output.shape == shape:
+            return output
+        if [size for size in output.shape if size != 1] != [size for size in shape if size != 1]:
+            raise BadOutput(f"it returned shape {output.shape} for inputs of shape {given}")
+        return output.reshape(shape)

@@ -1,1 +1,0 @@
-"""Finding a candidate, working out how it wants to be called, and calling it."""

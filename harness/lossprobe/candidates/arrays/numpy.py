@@ -1,3 +1,0 @@
-from lossprobe.candidates.arrays.adapter import Adapter
-
-create = Adapter

@@ -1,0 +1,1 @@
+"""What lossprobe knows by name: functions, built-in candidates and libraries' own losses."""

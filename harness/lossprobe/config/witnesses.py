@@ -1,0 +1,33 @@
+"""A witness as one line of text, for baselines and stores: `17,1`, `0,1 --batch 150`."""
+
+from lossprobe.config import values
+from lossprobe_reports import numbers
+from lossprobe_reports.model import Witness
+
+Given = tuple[tuple[tuple[float, ...], ...], tuple[int, int, int] | None, int | None]
+"""The values of --at, --layout and --batch."""
+
+
+def at_text(witness: Witness, dtype: str) -> str:
+    return ",".join(
+        numbers.row_text([each] if isinstance(each, str) else each, dtype)
+        for each in witness.inputs
+    )
+
+
+def write(witness: Witness, dtype: str) -> str:
+    layout = f" --layout {':'.join(map(str, witness.layout))}" if witness.layout[0] > 1 else ""
+    return at_text(witness, dtype) + (f" --batch {witness.batch}" if witness.batch else layout)
+
+
+def read(text: str) -> Given:
+    at, _, extra = text.partition(" --")
+    flag, _, value = extra.partition(" ")
+    if extra:
+        values.one_of("layout", "batch")(flag)
+    layout = values.layout(value) if flag == "layout" else None
+    return (
+        values.point(at),
+        layout,
+        values.whole(1, values.MOST_ITEMS)(value) if flag == "batch" else None,
+    )

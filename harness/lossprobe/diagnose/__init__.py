@@ -1,0 +1,1 @@
+"""Which operation does the damage, and what the outputs alone show."""

@@ -1,0 +1,315 @@
+"""Finds the operation that does the damage, by replaying a trace with parts of it made exact.
+
+Let every operation up to step k give what it really computed, and every later one be exact. The
+guilty step is the last k at which the outcome turns from good to as bad as the real one. An
+overflow in a discarded branch never turns it, so it is never blamed. If the outcome is bad even
+with every step exact, the fault is in the formula: a clamp, an epsilon, a kink, or 0 * inf.
+"""
+
+import bisect
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from lossprobe.graph.operations import FUSED, apply
+from lossprobe.graph.trace import Node, Opaque, Trace
+from lossprobe_references.precision import Context, Real
+
+_SUMS = ("add", "subtract", "sum", "mean")
+# The last argument, at or below which a logarithm is undefined.
+_LOGARITHMS = {
+    **dict.fromkeys(("log", "log2", "log10", "xlogy", "rel_entr"), 0),
+    **dict.fromkeys(("log1p", "xlog1py"), -1),
+}
+_SATURATING = ("sigmoid", "tanh", "softmax")
+_EXTREMA = ("maximum", "minimum")
+_LARGEST_EPSILON = 1e-3
+_ROUNDING_ULPS = (
+    16  # past this, an operation is at fault in itself, however small its inputs' errors
+)
+_MOST_SCANNED = 100  # steps; each try replays the whole trace, so a long loop is bisected
+_LOPSIDED = 4  # an addend this many times the smaller loses its last bits
+
+
+class Blame(NamedTuple):
+    node: Node
+    cause: str
+    reason: str
+
+
+class ExactTrace:
+    """`misses(value)` says by how many budgets an outcome misses the truth; 1 or less is good."""
+
+    def __init__(
+        self, trace: Trace, output: Node, mp: Context, misses: Callable[[Real], float]
+    ) -> None:
+        self._trace, self._output, self._mp, self._misses = trace, output, mp, misses
+        needed = self._ancestors(_used)
+        self.live = [each for each in trace.nodes if each in needed]
+        self.seen = [each for each in self.live if not each.modelled]
+        for node in self.live:
+            if node.operation == "unknown":
+                raise Opaque(f"there is no exact model of its {node.name}", node)
+        self.exact = self._values({})
+
+    def _ancestors(self, parents: Callable[[Node], tuple[Node, ...]]) -> set[Node]:
+        needed = {self._output}
+        for node in reversed(self._trace.nodes):
+            if node in needed:
+                needed.update(parents(node))
+        return needed
+
+    def _values(
+        self, forced: Mapping[Node, Node | float], nodes: list[Node] | None = None
+    ) -> dict[Node, Real]:
+        """Exact values, but for nodes forced to a float or to another node's value."""
+        values: dict[Node, Real] = {}
+
+        def read(node: Node | float) -> Real:
+            if isinstance(node, float):
+                return self._mp.mpf(node)
+            return values[node] if node in values else self._mp.mpf(node.computed)
+
+        for node in nodes or self.live:
+            if node in forced:
+                values[node] = read(forced[node])
+            elif node.operation != "unknown":
+                values[node] = apply(self._mp, node.operation, [*map(read, node.arguments)])
+        return values
+
+    def _outcome(
+        self, forced: Mapping[Node, Node | float], nodes: list[Node] | None = None
+    ) -> float:
+        return self._misses(
+            self._values(forced, nodes).get(self._output, self._mp.mpf(self._output.computed))
+        )
+
+    def local(self, node: Node) -> Real:
+        """What the operation should have given for the arguments that it got."""
+        return self._values({}, [*(each for each in self.live if each.modelled), node])[node]
+
+    def blame(self) -> list[Blame]:
+        """The first operation that does the damage, then those that carry it further."""
+        real = self._misses(self._mp.mpf(self._output.computed))
+        threshold = real if math.isinf(real) else max(1, real / 4)
+        first = (
+            self._blame_formula()
+            if self._outcome({}) >= threshold
+            else self._blame_rounding(threshold)
+        )
+        if not first and not self._depends_on_inputs():
+            raise Opaque("its result does not come from traced operations on its inputs")
+        if not first:
+            raise Opaque(
+                "even in exact arithmetic the traced operations give another value, and no one of "
+                "them is the reason"
+            )
+        tainted, later = {first[0].node}, {each.cause: each for each in first}
+        for node in self.live:
+            if not tainted.isdisjoint(_used(node)):
+                tainted.add(node)
+        for mishap in self._mishaps():
+            if mishap.node in tainted:
+                later.setdefault(mishap.cause, mishap)
+        return list(later.values())
+
+    def _depends_on_inputs(self) -> bool:
+        """Compiled code fills an array unseen, and the values then look like constants."""
+        return any(each.operation == "input" for each in self._ancestors(lambda it: it.arguments))
+
+    def _mishaps(self) -> list[Blame]:
+        """Undefined steps, but for those inside a kernel that was seen to recover from them."""
+        spoiled = {each.step for each in self.seen if not math.isfinite(each.computed)}
+        found = (self._undefined(each) for each in self.live if each.step in spoiled)
+        return [each for each in found if each]
+
+    def _blame_rounding(self, threshold: float) -> list[Blame]:
+        def up_to(step: int, also: list[Node] = []) -> float:  # noqa: B006
+            return self._outcome(
+                {each: each.computed for each in self.seen if each.step < step or each in also}
+            )
+
+        steps = sorted({each.step for each in self.seen}, reverse=True)
+        if len(steps) > _MOST_SCANNED:
+            steps = steps[bisect.bisect(steps, False, key=lambda each: up_to(each) < threshold) :]
+        step = next((each for each in steps if up_to(each) < threshold), None)
+        suspects = [each for each in self.seen if each.step == step]
+        if step is None:
+            return []
+        if len(suspects) > 64:  # a running sum: the damage is spread over all of it
+            suspects = suspects[-1:]
+        node = max(reversed(suspects), key=lambda each: up_to(step, [each]))
+        if up_to(step, [node]) < threshold:  # it takes several: blame the one that tips it
+            counts = (
+                n for n in range(len(suspects)) if up_to(step, suspects[: n + 1]) >= threshold
+            )
+            node = suspects[next(counts, -1)]
+        local, format = self.local(node), node.format
+        if mishap := self._undefined(node):
+            return [mishap]
+        inside = node.operation in FUSED and not format.overflows(local)
+        if math.isinf(node.computed) and self._mp.isfinite(local) and not inside:
+            return [Blame(node, "overflow", f"its result is beyond the largest {format.name}")]
+        if local and abs(local) < format.smallest_normal:
+            return [
+                Blame(node, "underflow", f"its result is below the smallest normal {format.name}")
+            ]
+        if not math.isfinite(node.computed) or format.error(node.computed, local) > _ROUNDING_ULPS:
+            if node.operation in FUSED:
+                raise Opaque(f"the damage is done inside its fused {node.name}", node)
+            cause = "absorption" if node.operation in ("sum", "mean") else "inaccuracy"
+            return [Blame(node, cause, "it is far from what its own arguments give")]
+        return self._blame_magnified(node)
+
+    def _blame_magnified(self, node: Node) -> list[Blame]:
+        """An ordinary rounding, which something later turns into a large error."""
+        sizes = sorted(abs(each.computed) for each in node.arguments)
+        lopsided = node.operation in _SUMS and len(sizes) > 1 and sizes[0] * _LOPSIDED <= sizes[-1]
+        saturated = node.name in _SATURATING and abs(node.computed) > 1 - 1 / _LOPSIDED
+        blames = []
+        if lopsided:
+            lost = "all" if abs(node.computed) == sizes[-1] else "the last digits"
+            blames.append(
+                Blame(node, "absorption", f"the larger term swallows {lost} of the smaller")
+            )
+        elif saturated:
+            blames.append(
+                Blame(
+                    node, "absorption", "its result is so near 1 that the distance is rounded away"
+                )
+            )
+
+        nudged = self._values({node: node.computed})
+
+        def drift(each: Node) -> Real:
+            exact = self.exact.get(each, 0)
+            return abs(nudged[each] / exact - 1) if exact and each in nudged else 0
+
+        def gain(each: Node) -> Real:
+            before = max(map(drift, _used(each)), default=0)
+            return drift(each) / before if before and self._mp.isfinite(drift(each)) else 0
+
+        magnifier = max(self.live, key=gain)
+        if gain(magnifier) > 2:
+            if magnifier.operation in _SUMS or magnifier.operation.endswith("_backward"):
+                blames.append(
+                    Blame(
+                        magnifier,
+                        "cancellation",
+                        "nearly equal terms cancel, leaving an earlier rounding",
+                    )
+                )
+            elif not blames:
+                blames.append(
+                    Blame(magnifier, "amplification", "it magnifies the rounding of its argument")
+                )
+        return blames or [
+            Blame(
+                node,
+                "rounding",
+                "small errors add up, and this one takes the total over the budget",
+            )
+        ]
+
+    def _undefined(self, node: Node) -> Blame | None:
+        values = [each.computed for each in _used(node)]
+        if (
+            any(map(math.isnan, values))
+            or math.isfinite(node.computed)
+            or node.operation == "fused"
+        ):
+            return None
+        if node.operation in _LOGARITHMS and values[-1] <= _LOGARITHMS[node.operation]:
+            return Blame(node, "log of zero", "it takes the logarithm of zero, or less")
+        if math.isnan(node.computed):
+            if node.operation in _SUMS:
+                return Blame(node, "inf - inf", "infinities of opposite sign meet")
+            if node.operation == "divide":
+                return Blame(
+                    node, "0/0" if values[1] == 0 else "inf/inf", "the quotient is undefined"
+                )
+            if self._mp.isnan(self.local(node)) and all(map(math.isfinite, values)):
+                return Blame(node, "domain error", "it has no real value for this argument")
+            if any(map(math.isinf, values)):
+                return Blame(node, "0*inf", "zero times an infinity is NaN")
+            return None
+        if node.operation in ("divide", "reciprocal", "power") and 0 in values:
+            return Blame(node, "division by zero", "it divides by zero")
+        return None
+
+    def _blame_formula(self) -> list[Blame]:
+        if not self._mp.isfinite(self.exact.get(self._output, 0)):
+            # With an infinite input or a probability of 0, the exact values are infinite too.
+            mishaps = self._mishaps()
+            return [each for each in mishaps if math.isnan(each.node.computed)][:1] or mishaps[:1]
+        everything = self._trace.nodes
+        detours = [each for each in map(_detour, everything) if each]
+        for chosen in (
+            *([each] for each in detours),
+            *(
+                [each for each in detours if each[0].cause == cause]
+                for cause in ("clamp", "epsilon")
+            ),
+        ):
+            if chosen and self._outcome({blame.node: to for blame, to in chosen}, everything) <= 1:
+                # Of several that must all go, the one whose removal matters most.
+                return [
+                    min(
+                        chosen, key=lambda each: self._outcome({each[0].node: each[1]}, everything)
+                    )[0]
+                ]
+        # A derivative's trace holds only the consequences of the forward step.
+        if any(each.backward for each in everything):
+            forward = [each for each in everything if not each.backward]
+            for node in (each for each in forward if not each.modelled):
+                values = [each.computed for each in node.arguments]
+                if (node.operation == "abs" and values[0] == 0) or (
+                    node.operation in _EXTREMA and values == [0, 0]
+                ):
+                    return [
+                        Blame(
+                            node,
+                            "kink",
+                            "it has a kink at 0, where autodiff picks a slope that the others do "
+                            "not make up for",
+                        )
+                    ]
+            return [
+                blame for blame, _ in detours if blame.cause == "clamp" and blame.node in forward
+            ][:1]
+        return []
+
+
+def _used(node: Node) -> tuple[Node, ...]:
+    return node.arguments[:1] if node.operation == "where" else node.arguments
+
+
+def _is_constant(node: Node) -> bool:
+    return node.operation == "constant" or (
+        node.operation in ("cast", "subtract", "negative")
+        and all(map(_is_constant, node.arguments))
+    )
+
+
+def _detour(node: Node) -> tuple[Blame, Node] | None:
+    """A way in which the node departs from the plain formula, and the node that it should equal."""
+    constants = [each for each in node.arguments if _is_constant(each)]
+    others = [each for each in node.arguments if each not in constants]
+    chosen = node.modelled or not node.backward  # autodiff only repeats the forward choice
+    if node.operation == "where" and chosen and node.arguments[1] in others:
+        cause = "clamp" if node.arguments[0] in constants else "branch"
+        lost = node.arguments[1].computed
+        reason = (
+            f"it puts a constant in place of {'the value' if math.isfinite(lost) else lost}"
+            if cause == "clamp"
+            else "it takes a branch that is not accurate here"
+        )
+        return Blame(node, cause, reason), node.arguments[1]
+    if len(constants) != 1 or len(others) != 1:
+        return None
+    bound, (value,) = constants[0].computed, others
+    if node.operation in _EXTREMA and bound and node.computed == bound:
+        return Blame(node, "clamp", f"it holds its argument at {bound:.9g}"), value
+    if node.operation in ("add", "subtract") and 0 < abs(bound) <= _LARGEST_EPSILON:
+        return Blame(node, "epsilon", f"the added {bound:.3g} changes the function"), value
+    return None

@@ -1,1 +1,0 @@
-"""Running one definition of a script or notebook, without the rest."""

@@ -1,0 +1,72 @@
+"""Writes a run's findings into a baseline.
+
+Where failures are scattered, their outermost point depends on the seed. So a baseline records its
+regions from a second run, with another seed and half the budget: what any seed finds at the full
+budget lies inside.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from lossprobe.config import witnesses
+from lossprobe.gate.baselines import Accepted, Baseline, BaselineEntry, labels_of
+from lossprobe_reports import numbers
+from lossprobe_reports.changes import clearly_larger
+from lossprobe_reports.model import Finding, Result
+
+
+def accept(
+    baseline: Baseline, results: Sequence[Result], at_half_budget: Sequence[Result], strict: bool
+) -> None:
+    margins = baseline.grouped(at_half_budget)
+    for key, alike in baseline.grouped(results).items():
+        real, near = (
+            [each for result in group for each in result.findings]
+            for group in (alike, margins[key])
+        )
+        # No budget moves the line of what is material, so the second run's harm is as real.
+        real += [each for each in near if each.verdict in ("wrong", "broken")]
+        groups = defaultdict(list)
+        for finding in (*real, *near):
+            if strict or finding.sets_verdict:
+                groups[finding.kind, labels_of(finding)].append(finding)
+        accepted = [
+            _accepted(kind, labels, group, real, alike[0])
+            for (kind, labels), group in sorted(groups.items())
+        ]
+        budget = alike[0].budget
+        needed = [
+            each
+            for each in accepted
+            if each.witnesses or not clearly_larger(budget, each.max_ulp, key[2])
+        ]
+        labels = sorted({each.label_class for result in alike for each in result.by_label})
+        paths = sorted({each for result in alike for each in result.paths})
+        harm = {at: share for result in alike for at, share in result.harm.items()}
+        baseline.entries[key] = BaselineEntry(*key, labels, needed, paths, harm)  # type: ignore[arg-type]
+
+
+def _accepted(
+    kind: str, labels: Any, group: list[Finding], real: list[Finding], result: Result
+) -> Accepted:
+    spans: list[list[float]] = []
+    for low, high in sorted([*map(float.fromhex, each.range)] for each in group):
+        if spans and (low <= spans[-1][1] or math.isnan(low)):
+            spans[-1][1] = max(spans[-1][1], high)
+        else:
+            spans.append([low, high])
+    return Accepted(
+        kind,
+        labels,
+        [":".join(numbers.shortest(end, result.dtype) for end in span) for span in spans],
+        float(numbers.ulps(max(each.worst.ulp for each in group))),
+        sorted(
+            {
+                witnesses.write(each.witness, result.dtype)
+                for each in group
+                if any(each is other for other in real)
+            }
+        ),
+    )

@@ -1,0 +1,1 @@
+"""The operations of one call, and what each means in exact arithmetic."""

@@ -1,0 +1,1 @@
+"""Where to look: generators of inputs, and the user's input files."""

@@ -1,0 +1,44 @@
+"""Tells a candidate's own lines from ours and from its array library's."""
+
+import inspect
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import TypeAlias
+
+Source: TypeAlias = tuple[str, int] | None
+
+_OURS = str(Path(__file__).parent.parent) + "/"
+SHIPPED_LOSSES = tuple(f"{_OURS}catalog/{folder}" for folder in ("builtin", "libraries", "stable"))
+_ARRAY_LIBRARIES = ("/numpy/", "/torch/", "/jax/", "/ml_dtypes/", "/scipy/", "/tensorflow/")
+_STANDARD = sysconfig.get_path("stdlib")
+
+
+def source_among(frames: Iterable[tuple[str, int]]) -> Source:
+    """Of frames from the innermost out, the first that is the candidate's own."""
+    for file, line in frames:
+        installed = "site-packages" in file
+        ours = file.startswith(_OURS) and not file.startswith(SHIPPED_LOSSES)
+        plumbing = file.startswith("<") or (file.startswith(_STANDARD) and not installed)
+        if not (ours or plumbing or (installed and any(each in file for each in _ARRAY_LIBRARIES))):
+            return file, line
+    return None
+
+
+def is_installed(file: str) -> bool:
+    return file.startswith(_STANDARD) or "site-packages" in file or "dist-packages" in file
+
+
+def local_modules() -> list[ModuleType]:
+    """The imported modules that the user may edit: neither ours nor installed."""
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if inspect.ismodule(module)
+        and name.partition(".")[0] not in ("lossprobe", "lossprobe_references", "lossprobe_reports")
+        and isinstance(file := vars(module).get("__file__"), str)
+        and Path(file).is_absolute()
+        and not is_installed(file)
+    ]

@@ -1,0 +1,1 @@
+"""Tasks that call a candidate and tally its errors, and the plan that shares them out."""

@@ -1,0 +1,43 @@
+"""A coarse grid of error by input and label, for the HTML report."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossprobe.measure.case import Case, Labels
+from lossprobe.measure.evaluator import Evaluator
+from lossprobe.scoring.floats import snap
+from lossprobe.scoring.kinds import NO_ANSWER, UNMEASURED
+from lossprobe_reports.model import HeatMap
+
+_LABELS = (0, 0.001, 0.1, 0.3, 0.5, 0.75, 0.9, 0.999, 1)
+_COLUMNS, _SAMPLES = 40, 8
+_REACH = 1000.0
+
+
+@dataclass(frozen=True)
+class MapErrors:
+    case: Case
+    labels: Labels
+
+    def run(self) -> HeatMap:
+        evaluator, format = Evaluator(self.case, appeals=0), self.case.expected.format
+        low, high = np.clip(self.case.domain, -_REACH, _REACH)
+        # Even in asinh(x), as the plots are; probabilities even in their logit.
+        spots = np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), _COLUMNS * _SAMPLES + 1))
+        if evaluator.expected.function.of_probabilities:
+            spots = 1 / (1 + np.exp(-np.linspace(-20, 20, len(spots))))
+        labels = [each for each in self.labels if each is not None]
+        if None in self.labels or len(labels) > len(_LABELS):
+            usual = snap(_LABELS, format).tolist()
+            labels = [each for each in usual if None in self.labels or each in labels] or labels[
+                : len(_LABELS)
+            ]
+        labels = sorted(set(labels))
+        x, z = np.meshgrid(np.clip(snap(spots[:-1], format), *self.case.domain), labels)
+        scored = evaluator.scored(x.ravel(), z.ravel())
+        errors = scored.counted
+        errors[np.isin(scored.kinds, (*NO_ANSWER, *UNMEASURED))] = np.nan
+        worst = errors.reshape(len(labels), _COLUMNS, _SAMPLES).max(axis=2).tolist()
+        rows = [[None if each != each else float(f"{each:.3g}") for each in row] for row in worst]
+        return HeatMap(spots[::_SAMPLES].tolist(), labels, rows)

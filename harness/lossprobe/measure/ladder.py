@@ -1,0 +1,107 @@
+"""Fixed inputs, from mild to harsh, that no seed moves.
+
+They are all that a path gets where each point takes a slow call, and they are where a baseline
+measures how much harm there is.
+"""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossprobe.calling.caller import Raised
+from lossprobe.measure.batches import LARGEST_BATCH, batch_point
+from lossprobe.measure.case import Case, Labels
+from lossprobe.measure.evaluator import LENGTHS, Evaluator
+from lossprobe.measure.row_search import row_point
+from lossprobe.scoring.floats import Floats, snap
+from lossprobe.scoring.judge import judge
+from lossprobe.scoring.kinds import NO_ANSWER, Kind
+from lossprobe.scoring.tally import Group, Point, Tally
+
+_SOFT_LABEL = 0.25
+_SIZES = np.exp2(np.arange(11.0))
+_MOST_LABELS = 4
+
+
+def _inputs(case: Case, sizes: Floats) -> Floats:
+    """Logits of each size and sign, or the probabilities that those give."""
+    x = np.concatenate([[0], sizes, -sizes])
+    if case.expected.function.of_probabilities:
+        x = 1 / (1 + np.exp(-x))
+    return np.unique(np.clip(snap(x, case.expected.format), *case.domain))
+
+
+def _labels(labels: Labels) -> list[float]:
+    return [*dict.fromkeys(_SOFT_LABEL if each is None else each for each in labels)][:_MOST_LABELS]
+
+
+@dataclass(frozen=True)
+class Ladder:
+    case: Case
+    labels: Labels
+    points: int = 0
+
+    def run(self) -> Tally:
+        evaluator, format = Evaluator(self.case), self.case.expected.format
+        ordinary, far = 2.0 ** np.arange(-4, 10.5, 0.5), [2.0**14, format.largest, math.inf]
+        x = _inputs(self.case, np.concatenate([[format.smallest_normal, 2**-10], ordinary, far]))
+        x = np.append(x, [math.nan] * self.case.tests_nan)
+        x, z = np.meshgrid(x, _labels(self.labels))
+        evaluator.measure(x.ravel(), z.ravel(), fair=False)
+        return evaluator.finish()
+
+
+@dataclass(frozen=True)
+class Harm:
+    """Each rung with a material error, as a share of max(1, |truth|); infinite for no answer."""
+
+    case: Case
+    labels: Labels
+
+    def run(self) -> list[tuple[Point, float]]:
+        evaluator, found = Evaluator(self.case), []
+        for point in filter(evaluator.allows, self._rungs()):
+            if evaluator.is_beyond_format(point):
+                continue
+            kind = Kind.EXCEPTION
+            with contextlib.suppress(Raised):
+                got, reduction = evaluator.replay(point), self.case.convention.reduction
+                kind, _, exact, _ = judge(
+                    evaluator.expected, point.x, point.z, got, point.group, reduction
+                )
+            if kind in NO_ANSWER:
+                found.append((point, math.inf))
+            elif kind == Kind.WRONG_VALUE:
+                found.append((point, float(abs(got - exact) / max(1, abs(exact)))))
+        return found
+
+    def _rungs(self) -> Iterator[Point]:
+        case, function = self.case, self.case.expected.function
+        labels = [each for each in _labels(self.labels) if case.takes_soft or each in (0, 1)]
+        if function.rows:
+            for xs, z in itertools.product(self._rows(), labels):
+                zs = (z, 1 - z, *[0.0] * (len(xs) - 2))
+                element = None if case.expected.quantity == "value" else 0
+                yield row_point(Group(xs, zs, element), function)
+        else:
+            for x, z in itertools.product(_inputs(case, _SIZES).tolist(), labels):
+                yield Point(x, z, math.nan, 0.0)
+        if case.reduces and case.expected.quantity == "value":
+            x = float(np.clip(0.5, *case.domain))
+            for z, size in itertools.product(labels[:1], (*LENGTHS[1:], LARGEST_BATCH)):
+                item = Group((x, x), (z, 1 - z)) if function.rows else Group((x,), (z,))
+                yield batch_point([item], size)
+
+    def _rows(self) -> Iterator[tuple[float, ...]]:
+        """The labelled class ahead, behind, or level at an offset; among few classes, or many."""
+        function, format = self.case.expected.function, self.case.expected.format
+        for size, classes in itertools.product([*_SIZES, *-_SIZES], (2, 1000)):
+            for others in (0, size)[: 1 if function.of_probabilities else 2]:
+                x = np.array([size, *[others] * (classes - 1)])
+                if function.of_probabilities:
+                    x = np.exp(x - x.max()) / np.exp(x - x.max()).sum()
+                yield tuple(snap(x, format).tolist())

@@ -1,0 +1,87 @@
+"""The candidate's own speed, measured while nothing else runs."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from lossprobe.calling.caller import Raised
+from lossprobe.measure.case import Case
+from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator
+from lossprobe.scoring.floats import Floats, snap
+from lossprobe_reports.model import Timing
+
+_SECONDS = 0.003  # for each cell of the table, past the minimum of calls
+_FEWEST_CALLS = 3
+_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Time:
+    case: Case
+    label: float
+    largest: int
+
+    def run(self) -> list[Timing]:
+        evaluator = Evaluator(self.case)
+        large = min(
+            256 if self.case.convention.looped else BLOCK,
+            evaluator.padded(min(self.largest, BLOCK)),
+        )
+        timings = []
+        for inputs in ("ordinary", "extreme"):
+            for size in dict.fromkeys((min(LENGTHS[1], large), large)):
+                x, z = timing_inputs(self.case, size, inputs == "extreme", self.label)
+                if self.case.off_limits(x, z * 0).any():
+                    continue
+                try:
+                    seconds = _repeat(evaluator, x, z)
+                except Raised:
+                    continue
+                each = [1e9 * one / x.size for one in seconds]
+                timings.append(Timing(inputs, x.size, min(each), statistics.median(each)))
+        return timings
+
+
+def timing_inputs(case: Case, size: int, extreme: bool, label: float) -> tuple[Floats, Floats]:
+    """Ordinary logits are normal with deviation 3; extreme ones run from 16 to 1,024."""
+    function, rng = case.expected.function, np.random.default_rng(0)
+    shape = (max(size // _CLASSES, 1), _CLASSES) if function.rows else (size,)
+    x = 3 * rng.standard_normal(shape)
+    if extreme:
+        x = np.copysign(np.exp2(rng.uniform(4, 10, shape)), x)
+    if function.of_probabilities:
+        x = 1 / (1 + np.exp(-x))
+    z = (
+        np.eye(_CLASSES)[rng.integers(0, _CLASSES, len(x))]
+        if function.rows
+        else np.full(shape, label)
+    )
+    return np.clip(snap(x, case.expected.format), *case.domain), z
+
+
+def _repeat(evaluator: Evaluator, x: Floats, z: Floats) -> list[float]:
+    """Not `timeit`: a candidate may overwrite its inputs, so each call needs untimed copies."""
+    caller, typed = evaluator.caller, (x.astype(evaluator.dtype), z.astype(evaluator.dtype))
+
+    def on_natives() -> float:
+        natives = caller.natives(*(each.copy() for each in typed))
+        caller.adapter.wait(natives[0])
+        start = time.perf_counter()
+        caller.adapter.wait(caller.loss(*natives))
+        return time.perf_counter() - start
+
+    def once() -> float:
+        if not caller.convention.looped:
+            return float(caller.guarded(on_natives, caller.patience))
+        copies, start = [each.copy() for each in typed], time.perf_counter()
+        caller(*copies)
+        return time.perf_counter() - start
+
+    once()  # warms caches, and compiles
+    seconds: list[float] = []
+    deadline = time.perf_counter() + _SECONDS
+    while len(seconds) < _FEWEST_CALLS or time.perf_counter() < deadline:
+        seconds.append(once())
+    return seconds

@@ -1,1 +1,0 @@
-"""The parent's side of a run: admit, plan, gather, summarise."""

@@ -1,0 +1,175 @@
+"""What a candidate takes and gives in one dtype, on each of its paths."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+from lossprobe.calling.infer import Probed
+from lossprobe.catalog.candidates import HARD_LABELS_ONLY
+from lossprobe.config.options import Settings
+from lossprobe.measure.case import Case
+from lossprobe.measure.row_search import CLASS_COUNTS
+from lossprobe.repair.source import Fix, Style, fix_for
+from lossprobe.run import capacity
+from lossprobe.run.job import Job
+from lossprobe.run.traits import FindGuard, Inspect, Refusal, Refused, Traits, VmapAgrees
+from lossprobe.workers.pool import Pool
+from lossprobe.workers.process import DEVICE_LOST, WorkerFailure
+from lossprobe_reports.model import Skipped
+
+
+@dataclass(frozen=True)
+class Prepared:
+    case: Case
+    traits: Traits
+    remarks: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    fingerprint: str = ""
+    untested: tuple[str, ...] = ()
+    """What was asked for, and cannot be judged."""
+    others: tuple["Prepared", ...] = ()
+    """The other paths, in the order of their numbers."""
+    always_raises: bool = False
+
+    @property
+    def paths(self) -> tuple["Prepared", ...]:
+        return self, *self.others
+
+    def omission(self, reason: str, undecided: bool = True) -> Skipped:
+        expected, name = self.case.expected, self.case.candidate.name
+        return Skipped(name, reason, expected.format.name, expected.quantity, undecided)
+
+    def fix(self) -> Fix | None:
+        """None where no form takes the candidate's labels, or means the same by them."""
+        case, expected = self.case, self.case.expected
+        convention, hints = case.convention, case.candidate.hints
+        labels = {each.case.convention.label_type for each in self.paths}
+        if not expected.function.compiled or "dataset" in labels or self.untested:
+            return None
+        scale = -expected.scale if convention.negated != hints.log_likelihood else expected.scale
+        style = Style(convention.labels_first, frozenset(labels), scale)
+        return fix_for(expected.function, expected.params, self.traits.library, style)
+
+
+def examine_paths(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared | Skipped:
+    settings = job.settings
+    if not probed.answered:
+        traits = Traits("f(x, labels) on 1-D arrays; it failed on every probe")
+        return Prepared(case, traits, fingerprint=probed.fingerprint)
+    if case.expected.function.of_probabilities and case.expected.function.compiled:
+        guard = pool.run(FindGuard(case))
+        guarded = dataclasses.replace(
+            case.expected, guard=0 if isinstance(guard, WorkerFailure) else guard
+        )
+        case = dataclasses.replace(case, expected=guarded)
+    first = _examine(pool, case, probed, job)
+    if isinstance(first, Skipped):
+        return first
+    others: list[Prepared] = []
+    skipped, untested = [*first.skipped], [*first.untested]
+    for convention in probed.others:
+        path = dataclasses.replace(case, convention=convention, path=len(others) + 1)
+        other = _examine(pool, path, probed, job)
+        if isinstance(other, Prepared):
+            others.append(other)
+            skipped += [each for each in other.skipped if each.startswith("rows")]
+        else:
+            (untested if other.undecided else skipped).append(
+                f"{convention.summary}: {other.reason}"
+            )
+    return dataclasses.replace(
+        first,
+        remarks=(*probed.remarks, *(f"also called as {each.traits.called}" for each in others)),
+        skipped=tuple(dict.fromkeys(skipped)),
+        fingerprint=probed.fingerprint,
+        untested=(*untested, *(() if settings.at else probed.untested)),
+        others=tuple(others),
+    )
+
+
+def _may_get_widest_rows(case: Case, settings: Settings) -> bool:
+    searched = not (settings.at or settings.inputs)
+    enough = (settings.points or math.inf) >= CLASS_COUNTS[-1]
+    return case.expected.function.rows and searched and enough and settings.hints.device == "cpu"
+
+
+def _within_its_memory(pool: Pool, prepared: Prepared) -> Prepared:
+    if pool.run(capacity.LacksRoom(prepared.case)) is not True:
+        return prepared
+    reason = f"rows of {CLASS_COUNTS[-1]:,} classes: one takes it over {capacity.GIGABYTES} GB"
+    return dataclasses.replace(
+        prepared,
+        case=dataclasses.replace(prepared.case, takes_widest_rows=False),
+        skipped=(*prepared.skipped, reason),
+    )
+
+
+def refusal_of(pool: Pool, case: Case, sort: str) -> Refused | None:
+    """A death here decides nothing: the measurement will meet it again, and report it."""
+    outcome = pool.run(Refusal(case, sort))
+    if isinstance(outcome, WorkerFailure):  # a lost device is how a GPU raises
+        return Refused(outcome.cause, True) if outcome.cause == DEVICE_LOST else None
+    return outcome
+
+
+def _examine(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared | Skipped:
+    """What one path takes, in a dtype that the first path does not refuse."""
+    expected, convention, settings = case.expected, case.convention, job.settings
+
+    def omit(reason: str, undecided: bool) -> Skipped:
+        name = case.candidate.name
+        return Skipped(name, reason, expected.format.name, expected.quantity, undecided)
+
+    def deliberate(sort: str) -> str | None:
+        refused = None if failing else refusal_of(pool, case, sort)
+        return refused.message if refused and refused.on_purpose else None
+
+    derivative = expected.quantity not in convention.returns
+    failing = refusal_of(pool, case, "derivative" if derivative else "dtype")
+    if failing and failing.on_purpose:
+        return omit(failing.message, bool(settings.quantity if derivative else settings.dtype))
+    skipped, untested = list[str](), list[str]()
+    soft_named = any(0 < each < 1 for each in settings.labels or ())
+    no_soft = None
+    if not convention.has_soft_labels:
+        no_soft = f"it takes {convention.label_type} labels" if convention.labelled else None
+    elif (case.candidate.name, expected.function.name) in HARD_LABELS_ONLY and not (
+        soft_named or settings.at or settings.inputs or (job.pin and job.pin.soft)
+    ):
+        no_soft = "its documentation has labels of 0 and 1 alone"
+    elif probed.soft == "hard":
+        no_soft = "it takes each for a hard one"
+    elif probed.soft == "another":
+        no_soft = f"it matches {expected.function.name} on hard labels, but has another definition "
+        no_soft += "on soft ones; pass --labels 0,1"
+        soft_named |= not (settings.labels or settings.at or settings.inputs)
+    elif refusal := deliberate("soft"):
+        no_soft = f"it raises {refusal}"
+    if no_soft:
+        (untested if soft_named else skipped).append(f"soft labels: {no_soft}")
+    tests_nan = case.tests_nan
+    if tests_nan and (refusal := deliberate("nan")):
+        tests_nan = False
+        skipped.append(f"NaN inputs: it raises {refusal}")
+    if convention.one_at_a_time and convention.library != "numpy":
+        convention = dataclasses.replace(convention, vmap=pool.run(VmapAgrees(case)) is True)
+    case = dataclasses.replace(
+        case, convention=convention, takes_soft=not no_soft, tests_nan=tests_nan
+    )
+    inspected = pool.run(Inspect(case))
+    traits = inspected if isinstance(inspected, Traits) else Traits("it failed on the probes")
+    if traits.other_gradient and not job.pin:
+        return omit(f"not judged, because {traits.other_gradient}; pass --quantity value", True)
+    case = dataclasses.replace(
+        case,
+        expected=dataclasses.replace(expected, flushes=traits.flushes),
+        lacks_gradient=traits.lacks_gradient,
+    )
+    prepared = Prepared(
+        case,
+        traits,
+        skipped=tuple(skipped),
+        untested=tuple(untested),
+        always_raises=bool(failing),
+    )
+    return _within_its_memory(pool, prepared) if _may_get_widest_rows(case, settings) else prepared

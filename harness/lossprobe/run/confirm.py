@@ -1,0 +1,166 @@
+"""Recomputes in mpmath every point that a report will show, and finds a simple witness."""
+
+import contextlib
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lossprobe.calling.caller import BadOutput, Raised
+from lossprobe.measure.case import Case
+from lossprobe.measure.evaluator import Evaluator
+from lossprobe.scoring.floats import step
+from lossprobe.scoring.judge import Score, cross_examine, judge
+from lossprobe.scoring.kinds import DOUBTFUL, Kind
+from lossprobe.scoring.regions import Region
+from lossprobe.scoring.tally import Layout, Point
+from lossprobe_references.precision import decimal
+from lossprobe_reports.model import NOT_ALONE
+from lossprobe_reports.numbers import shortest
+
+# Kinds that come from how the call went, or from two calls, and not from one output's error.
+_OBSERVED = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, Kind.LAYOUT_DEPENDENT, Kind.NON_MONOTONIC)
+_DIGITS_LEFT = 3  # binary ones: an error of an eighth of the value, or more
+
+
+class Confirmed(NamedTuple):
+    kind: Kind
+    point: Point
+    """With mpmath's error."""
+    exact: str
+    ulp: float
+
+
+def _rule(case: Case, point: Point) -> Score:
+    return judge(case.expected, point.x, point.z, point.got, point.group, case.convention.reduction)
+
+
+def confirm(case: Case, kind: Kind, point: Point) -> Confirmed:
+    ruling = _rule(case, point)
+    # The tally does not keep the oracle's doubts, so mpmath may change a kind, but not an error.
+    cross_examine(case.expected, point, kind + DOUBTFUL, point.error, ruling)
+    return Confirmed(
+        kind if kind in _OBSERVED else ruling.kind,
+        point._replace(error=ruling.error),
+        decimal(ruling.exact),
+        float(ruling.ulp),
+    )
+
+
+@dataclass(frozen=True)
+class ConfirmPoints:
+    case: Case
+    points: tuple[tuple[Kind, Point], ...]
+
+    def run(self) -> list[Confirmed]:
+        return [confirm(self.case, kind, point) for kind, point in self.points]
+
+
+@dataclass(frozen=True)
+class ConfirmRegion:
+    """Gives the region's worst point and its witness."""
+
+    case: Case
+    region: Region
+    any_soft_label: bool
+    simplifies: bool
+    calls_candidate: bool = True
+
+    def _is_working(self, point: Point) -> bool:
+        return self.region.is_working(point, self.case.working)
+
+    def run(self) -> tuple[Confirmed, Confirmed]:
+        kind, entry = self.region.kind, self.region.entry
+        confirm(self.case, kind, entry.lowest)
+        confirm(self.case, kind, entry.highest)
+        worst = confirm(self.case, kind, entry.worst)
+        # The witness must do its harm in the working range, if any of the region does.
+        points = [*filter(self._is_working, self.region.points)] or self.region.points
+        start = confirm(self.case, kind, max(points, key=lambda each: each.severity))
+        start = start if start.kind == kind else worst
+        if not self.calls_candidate or worst.kind != kind or kind in (Kind.CRASH, Kind.HANG):
+            return worst, start if worst.kind == kind else worst
+        evaluator = Evaluator(self.case)
+        if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):
+            return worst, worst._replace(point=self._with_counterpart(evaluator, worst.point))
+        narrow = min(points, key=lambda each: len(each.group.xs) if each.group else 1)
+        return worst, confirm(self.case, kind, self._witness(evaluator, start.point, narrow))
+
+    def _with_counterpart(self, evaluator: Evaluator, point: Point) -> Point:
+        """Says what the same call gives at the float below, or in another layout."""
+        format = evaluator.expected.format
+        if self.region.kind == Kind.NON_MONOTONIC:
+            below, alone = float(step(point.x, -1, format)), point._replace(layout=Layout())
+            with contextlib.suppress(Raised):
+                point = alone if evaluator.replay(alone) == point.got else point
+            others = {f"the float below, {shortest(below, format.name)},": point._replace(x=below)}
+        else:
+            others = {
+                "the same input alone": point._replace(layout=Layout()),
+                "the same input in an array of 4099": point._replace(layout=Layout(4099)),
+            }
+        for wording, other in others.items():
+            try:
+                got = evaluator.replay(other)
+            except Raised:
+                continue
+            if got != point.got:
+                return point._replace(detail=f"{wording} gives {shortest(got, format.name)}")
+        return point
+
+    def _witness(self, evaluator: Evaluator, worst: Point, narrow: Point) -> Point:
+        from lossprobe.measure.shrink import classes_of, simplify
+
+        kind, entry = self.region.kind, self.region.entry
+        # A mild error in the same region often has another cause: a rounding, and not the clamp.
+        gross = 2.0 ** (evaluator.expected.format.precision - _DIGITS_LEFT)
+        least_error = gross if kind == Kind.WRONG_VALUE and worst.error >= 2 * gross else 0
+
+        @functools.cache
+        def rerun(point: Point) -> Point | None:
+            """The point as it comes out now, if it fails as the worst one does."""
+            outside = point.group is None and (
+                point.x < entry.lowest.x or point.x > entry.highest.x
+            )
+            strays = self._is_working(worst) and (
+                not self._is_working(point) or evaluator.is_beyond_format(point)
+            )
+            if outside or strays or not evaluator.allows(point):
+                return None
+            try:
+                point = point._replace(got=evaluator.replay(point))
+            except Raised as error:
+                raising = kind in (Kind.EXCEPTION, Kind.INFINITE_INPUT)
+                return (
+                    point._replace(got=math.nan, error=0.0, detail=str(error)) if raising else None
+                )
+            except BadOutput:
+                return None
+            ruling = _rule(self.case, point)
+            # A tail that is lost altogether is the more telling symptom, so the witness keeps it.
+            same = ruling.kind == kind and (point.got == 0 or worst.got != 0)
+            mild = ruling.error < least_error
+            return point._replace(error=ruling.error) if same and not mild else None
+
+        length, position, stride = worst.layout
+        layouts = (
+            Layout(),
+            *(Layout(length, (position + shift) % length, stride) for shift in (0, 1, -1)),
+        )
+        start = next(filter(rerun, (worst._replace(layout=each) for each in layouts)), None)
+        if start is None:
+            return worst._replace(detail=NOT_ALONE)
+        if not self.simplifies:
+            return rerun(start) or worst
+
+        def fails(point: Point) -> bool:
+            return rerun(point) is not None
+
+        simple = simplify(evaluator, start, fails, self.any_soft_label)
+        # The worst point may need all its classes where another of the region needs only two.
+        narrow = narrow._replace(layout=Layout())
+        if classes_of(narrow) < classes_of(simple) and fails(narrow):
+            other = simplify(evaluator, narrow, fails, self.any_soft_label)
+            # Unless it takes far larger inputs: then the two have different causes.
+            simple = other if other.x <= 8 * max(simple.x, 1) else simple
+        return rerun(simple) or worst

@@ -1,0 +1,62 @@
+"""Connects a run to a Dask cluster, with the files that its candidates need."""
+
+import os
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from lossprobe.errors import LossprobeError
+from lossprobe.loading import specs
+from lossprobe.loading.upload import Parcel
+from lossprobe.run.environment import DISTRIBUTIONS
+from lossprobe.run.job import Job
+from lossprobe.workers.pool import Pool
+
+_MOST_BYTES = 64 << 20
+
+
+def connect(address: str, jobs: Sequence[Job]) -> Pool:
+    if find_spec("distributed") is None:
+        raise LossprobeError("--scheduler needs Dask: pip install 'dask[distributed]'")
+    from lossprobe.workers.cluster import ClusterPool
+
+    named = {spec for job in jobs for spec in (job.candidate.name, job.settings.function or "")}
+    paths = {spec.rpartition(":")[0] for spec in named if specs.is_file_spec(spec)}
+    return ClusterPool(
+        address,
+        [_pack(each) for each in sorted(paths) if Path(each).is_file()],
+        [*DISTRIBUTIONS.values()],
+    )
+
+
+def _pack(where: str) -> Parcel:
+    """The file, the modules and C libraries beside it, and the packages beside it or around it."""
+    path = Path(where).resolve()
+    try:
+        root, package = specs.package_of(path)
+    except (SyntaxError, ValueError):  # the worker will say so
+        root, package = path.parent, []
+    packages = (
+        [root / package[0]] if package else [each.parent for each in root.glob("*/__init__.py")]
+    )
+    loose = [] if package else root.iterdir()
+    files = {
+        path,
+        *(
+            each
+            for each in (*loose, *(inner for top in packages for inner in top.rglob("*")))
+            if each.suffix in (".py", ".so")
+        ),
+    }
+    if sum(each.stat().st_size for each in files) > _MOST_BYTES:
+        raise LossprobeError(
+            f"the code around {where} is over {_MOST_BYTES >> 20} MiB; install it on the workers, "
+            "and name it as module:name"
+        )
+    contents = {each.relative_to(root).as_posix(): each.read_bytes() for each in files}
+    return Parcel(
+        where,
+        min(str(root), os.path.relpath(root), key=len),
+        path.relative_to(root).as_posix(),
+        contents,
+    )

@@ -1,0 +1,54 @@
+"""What a measurement left out, and whether that is too much for a pass."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from lossprobe.config.options import Settings
+from lossprobe.measure.case import Case
+from lossprobe.measure.gather import Collector
+from lossprobe.run.capabilities import Prepared
+from lossprobe.scoring.kinds import Kind
+
+_MOST_UNDECIDED = 0.01  # of the points in the working range
+_UNMEASURED_REASONS = {
+    Kind.UNTESTED: "among inputs that it refuses, or that raise, crash or hang",
+    Kind.UNDECIDED: "where the reference could not decide",
+}
+_GIVEN_UP = "part of the plan, after crashes or hangs that could not be avoided"
+
+
+def left_out(collector: Collector, prepared: Prepared, settings: Settings) -> Iterator[str]:
+    tally = collector.tally
+    for kind, why in _UNMEASURED_REASONS.items():
+        if tally.count(kind):
+            yield f"{tally.count(kind):,} points {why}"
+    if not collector.complete:
+        yield _GIVEN_UP
+    elif (
+        any(each.case.reduces for each in prepared.paths)
+        and not (settings.at or settings.inputs)
+        and not any(place.batched for place in tally.entries)
+    ):
+        yield "batches: they need inputs that do no harm on their own"
+
+
+def too_little(collector: Collector, case: Case) -> list[str]:
+    """Why a result with no harmful finding is still no pass."""
+    if not collector.complete:
+        return [_GIVEN_UP]
+    counts = Counter[Kind]()
+    for place, entry in collector.tally.entries.items():
+        nearest = min(abs(entry.lowest.x), abs(entry.highest.x))
+        # A user's reference has no central difference at the very end of its domain.
+        at_an_end = entry.lowest.x == entry.highest.x in case.expected.function.domain
+        if at_an_end and place.kind == Kind.UNDECIDED:
+            continue
+        if not place.path and (nearest <= case.working or case.working == math.inf):
+            counts[place.kind] += entry.points
+    allowed = {Kind.UNTESTED: 0, Kind.UNDECIDED: _MOST_UNDECIDED * counts.total()}
+    return [
+        f"{counts[kind]:,} points {why}"
+        for kind, why in _UNMEASURED_REASONS.items()
+        if counts[kind] > allowed[kind]
+    ]
