@@ -10,9 +10,15 @@ import sys
 import time
 from pathlib import Path
 
+import cloudpickle
+
 import lossprobe
-from lossprobe.catalog.functions import FUNCTIONS
+from lossprobe.calling.convention import Candidate, Convention
+from lossprobe.catalog.functions import DEFAULT_FUNCTION, FUNCTIONS
+from lossprobe.measure.case import Case
 from lossprobe.repair.source import fix_for
+from lossprobe.scoring.expected import Expected
+from lossprobe_references.formats import FLOAT32
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -232,3 +238,16 @@ def is_running(pid):
         ["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True, check=False
     )
     return bool(state.stdout.strip()) and not state.stdout.strip().startswith("Z")
+
+
+def case_for(loss, format=FLOAT32, function=DEFAULT_FUNCTION, quantity="value"):
+    expected = Expected(function, function.params({}), quantity, format)
+    convention = Convention(labelled=function.labelled, returns=(quantity,))
+    return Case(
+        Candidate("loss", pickled=cloudpickle.dumps(loss)),
+        None,
+        convention,
+        expected,
+        10,
+        function.domain,
+    )

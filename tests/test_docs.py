@@ -44,9 +44,9 @@ def test_the_config_example(tmp_path):
 
 def test_links():
     for page in PAGES:
-        for expected, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             headings = re.findall(
-                r"^#+ (.*)", (page.parent / (expected or page.name)).read_text(), re.MULTILINE
+                r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.MULTILINE
             )
             assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
 

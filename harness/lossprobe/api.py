@@ -18,7 +18,8 @@ from lossprobe.gate.baselines import Baseline
 from lossprobe.loading.pickles import pickled
 from lossprobe.run import explanation
 from lossprobe.run.job import Job
-from lossprobe.run.runner import open_pool, run_jobs
+from lossprobe.run.pools import open_pool
+from lossprobe.run.runner import run_jobs
 from lossprobe.workers.pool import Pool
 from lossprobe_reports import terminal, wording
 from lossprobe_reports.explanation import Explanation

@@ -32,3 +32,20 @@ class SelfCheckError(InternalError):
 
 class NotJudged(LossprobeError):
     """The candidate runs, but there is no reference that it can fairly be held to."""
+
+
+class NotMeasured(LossprobeError):
+    """One dtype or quantity of a candidate gives no result. Its others still may."""
+
+    def __init__(self, reason: str, asked: bool = True) -> None:
+        """Unless it was `asked` for by name, leaving it out does not spoil a pass."""
+        super().__init__(reason)
+        self.asked = asked
+
+
+class WorkerFailure(LossprobeError):
+    """A worker crashed or hung inside a candidate, during its task's call number `call`."""
+
+    def __init__(self, cause: str, hung: bool = False, call: int = 0) -> None:
+        super().__init__(cause)
+        self.hung, self.call = hung, call

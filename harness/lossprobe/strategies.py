@@ -4,7 +4,7 @@ import math
 
 from hypothesis import strategies as st
 
-from lossprobe.catalog.functions import REALS, UNIT, Interval
+from lossprobe.catalog.signature import REALS, UNIT, Interval
 from lossprobe.config.options import format_named
 from lossprobe.inputs.scalars import ORDINARY, hard_points, listed_soft_labels
 from lossprobe.scoring.floats import snap

@@ -16,18 +16,17 @@ from lossprobe.catalog.functions import FUNCTIONS
 from lossprobe.config import options
 from lossprobe.errors import LossprobeError
 from lossprobe.gate.baselines import Baseline
+from lossprobe.loading.sources import HasNoUserCode
 from lossprobe.measure.evaluator import BLOCK, Evaluator
 from lossprobe.measure.speed import timing_inputs
-from lossprobe.run.capabilities import Prepared
 from lossprobe.run.job import Job
-from lossprobe.run.prepare import check_params, prepare
-from lossprobe.run.runner import open_pool
-from lossprobe.run.traits import HasNoUserCode
+from lossprobe.run.pools import open_pool
+from lossprobe.run.prepare import check_params, prepare_first
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import snap
 from lossprobe.scoring.judge import judge
 from lossprobe.scoring.kinds import NO_ANSWER, NO_LIMIT, Kind
-from lossprobe.scoring.tally import Group
 from lossprobe.workers.pool import Pool
 from lossprobe_references.precision import Real
 from lossprobe_reports import terminal, wording
@@ -84,7 +83,7 @@ def assert_stable(
     raise AssertionError("\n".join(lines))
 
 
-def _ruling(
+def _score(
     got: float,
     x: Inputs,
     z: Inputs,
@@ -114,8 +113,8 @@ def _ruling(
     ):
         raise LossprobeError(f"the input or the label is outside the domain of {function}")
     xs, zs = snap(xs, expected.format), snap(zs, expected.format)
-    group = Group(tuple(xs.tolist()), tuple(zs.tolist())) if rows else None
-    return judge(expected, float(xs[0]), float(zs[0]), float(got), group)
+    inputs = (xs, zs) if rows else (xs[0], zs[0])
+    return judge(expected, Example.of(*inputs[: len(known.signature)]), float(got))
 
 
 def exact(
@@ -127,7 +126,7 @@ def exact(
     **params: float,
 ) -> Real:
     """The true value as an mpmath number, good to 128 bits, for inputs taken exactly as given."""
-    return _ruling(0.0, x, z, "float64", function, quantity, params).exact
+    return _score(0.0, x, z, "float64", function, quantity, params).exact
 
 
 def ulp_error(
@@ -144,10 +143,10 @@ def ulp_error(
 
     It is infinite for a NaN or an infinity that should not be there, so `<= budget` fails.
     """
-    ruling = _ruling(got, x, z, dtype, function, quantity, params)
-    unusable = ruling.kind in (*NO_ANSWER, *NO_LIMIT, Kind.SWALLOWED_NAN)
-    missed_limit = ruling.kind != Kind.OK and np.ndim(x) == 0 and np.isinf(x)
-    return float("inf") if unusable or missed_limit else float(ruling.error)
+    score = _score(got, x, z, dtype, function, quantity, params)
+    unusable = score.kind in (*NO_ANSWER, *NO_LIMIT, Kind.SWALLOWED_NAN)
+    missed_limit = score.kind != Kind.OK and np.ndim(x) == 0 and np.isinf(x)
+    return float("inf") if unusable or missed_limit else float(score.error)
 
 
 def benchmark(
@@ -161,15 +160,13 @@ def benchmark(
     """Times the candidate, in this process, with pytest-benchmark's `benchmark` fixture."""
     job = api.job_for(candidate, {"dtype": ("float32",)} | options.parse(given, prefix=""))
     with _lock:
-        prepared = next(prepare(_shared_pool(job), job, None))
-    if not isinstance(prepared, Prepared):
-        raise LossprobeError(wording.skipped_text(prepared))
+        prepared = prepare_first(_shared_pool(job), job)
     evaluator = Evaluator(prepared.case)
     typed = [
         each.astype(evaluator.dtype) for each in timing_inputs(prepared.case, size, extreme, 1.0)
     ]
     fixture.extra_info.update(elements=typed[0].size, called=prepared.traits.called)
-    fresh: Callable[[], object] = lambda: (tuple(each.copy() for each in typed), {})  # noqa: E731
+    fresh: Callable[[], object] = lambda: (([array.copy() for array in typed],), {})  # noqa: E731
     try:
         fixture.pedantic(evaluator.caller, setup=fresh, rounds=50, warmup_rounds=2)
     except Raised as error:

@@ -10,6 +10,8 @@ ERROR_CAP = 1e300
 
 @dataclass(frozen=True)
 class Format:
+    """A binary floating-point format. `precision` counts the hidden bit."""
+
     name: str
     bits: int
     precision: int

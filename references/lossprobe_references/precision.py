@@ -4,8 +4,6 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import mpmath
-
 # mpmath ships no type information.
 Context: TypeAlias = Any
 Real: TypeAlias = Any
@@ -31,6 +29,8 @@ def context(bits: int = FIRST_PRECISION) -> Context:
     """A context private to this thread, so that nobody's `mp.prec` matters or changes."""
     contexts = _local.__dict__.setdefault("contexts", {})
     if bits not in contexts:
+        import mpmath  # only here, so that the table of formats loads without it
+
         contexts[bits] = mpmath.mp.clone()
         contexts[bits].prec = bits
     return contexts[bits]

@@ -6,7 +6,9 @@ from lossprobe_reports.model import Finding, Result
 
 
 @dataclass
-class Coverage:
+class Progress:
+    """How far a campaign has come with one result."""
+
     title: str
     verdict: str | None
     points: int
@@ -16,6 +18,8 @@ class Coverage:
 
 @dataclass
 class StoredFinding:
+    """A finding as a store keeps it, from its first sighting on."""
+
     number: int
     status: str
     """present; or, after the code has changed, to retest, still present or fixed.
@@ -29,7 +33,7 @@ class StoredFinding:
 
 @dataclass
 class Overview:
-    streams: list[Coverage]
+    streams: list[Progress]
     findings: list[StoredFinding]
     progress: list[tuple[float, float, int]]
     """The clock time, then running totals of working seconds and of points."""

@@ -1,5 +1,6 @@
 """What got better or worse between two runs."""
 
+from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers, wording
 from lossprobe_reports.model import VERDICTS, Result, Run
 from lossprobe_reports.tables import Table
@@ -9,7 +10,7 @@ _ORDER = ("worse", "mixed", "gone", "better", "new", "same")
 
 def clearly_larger(error: float, than: float, dtype: str) -> bool:
     """By more than another seed or another CPU's libm can account for."""
-    no_digit_right = 2.0 ** numbers.GRIDS[dtype][0]
+    no_digit_right = 2.0 ** FORMATS[dtype].precision
     error, than = min(error, no_digit_right), min(than, no_digit_right)
     # A small maximum is an ULP or so of libm; a large one is a rare peak that a search may miss.
     return error > (1.25 * than + 1 if than < 32 else 2.5 * than)

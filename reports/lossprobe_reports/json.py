@@ -4,8 +4,9 @@ from typing import Any
 
 import msgspec
 
-from lossprobe_reports.model import SCHEMA, VERDICT_OF_KIND, Finding, Result, Run
-from lossprobe_reports.numbers import GRIDS
+from lossprobe_references.formats import FORMATS
+from lossprobe_reports.migrations import upgrade
+from lossprobe_reports.model import SCHEMA, VERDICT_OF_KIND, Result, Run
 
 
 class _Versioned(msgspec.Struct):
@@ -45,22 +46,15 @@ def parse(text: str) -> Run:
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from error
     for result in run.results:
+        upgrade(result)
         _check(result)
-        for finding in result.findings if schema == 1 else ():
-            upgrade(finding)
     run.schema = SCHEMA
     return run
 
 
-def upgrade(finding: Finding) -> None:
-    """From schema 1, whose verdicts stay as they were given. It took this kind for a note."""
-    if finding.kind == "infinite-input":
-        finding.reach = "extreme"
-
-
 def _check(result: Result) -> None:
     """What the types cannot say: that names are known, and that numbers in text are numbers."""
-    unknown = {result.dtype} - GRIDS.keys() | {
+    unknown = {result.dtype} - FORMATS.keys() | {
         each.kind for each in result.findings
     } - VERDICT_OF_KIND.keys()
     if unknown:
@@ -73,6 +67,8 @@ def _check(result: Result) -> None:
     texts += [each.onset for each in result.findings if each.onset is not None]
     for witness in (each.witness for each in result.findings):
         float(witness.exact)
+        if len(witness.arguments) != len(witness.inputs):
+            raise ValueError("a witness's arguments and inputs differ in number")
         texts += [witness.got, witness.ulp_size]
         texts += [
             text for each in witness.inputs for text in ([each] if isinstance(each, str) else each)

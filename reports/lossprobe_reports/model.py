@@ -34,13 +34,15 @@ VERDICT_OF_KIND: dict[str, Verdict] = {
 """Worst first. The kinds that leave a result accurate are notes."""
 
 NOT_ALONE = "seen among other inputs; it did not recur alone"
-"""Ends the detail of a witness that cannot be replayed by itself."""
+"""What a report says of a witness that is not `alone`."""
 
 
 @dataclass
 class Witness:
+    """One example, with what the candidate gave for it and what it should have."""
+
     inputs: list[str | list[str]]
-    """The input and the label; each a list for a row, or for the pattern of a batch."""
+    """For each argument, a scalar or the entries of an array."""
     got: str
     exact: str
     ulp: float
@@ -53,6 +55,10 @@ class Witness:
     """What one ULP is at this point."""
     classes: int | None = None
     """For a batch of rows, the length of each."""
+    arguments: dict[str, list[int]] = field(default_factory=dict)
+    """The name and shape of each of `inputs`, whose entries repeat to fill the shape."""
+    alone: bool = True
+    """False if it failed only among other inputs."""
 
 
 @dataclass
@@ -165,6 +171,8 @@ class Timing:
 
 @dataclass
 class Result:
+    """The verdict and figures of one candidate, in one dtype, for one quantity."""
+
     candidate: str
     function: str
     quantity: str
@@ -194,7 +202,7 @@ class Result:
     value_range: tuple[str, str]
     heat_map: HeatMap | None
     recipe: str
-    """Python that calls the candidate on arrays x and z, for regression tests."""
+    """Python that calls the candidate on a tuple `arrays`, for regression tests."""
     fix: str | None
     """The source of what to write instead."""
     failures: list[str] = field(default_factory=list)
@@ -210,6 +218,8 @@ class Result:
 
     None stands for no answer.
     """
+    signature: list[str] = field(default_factory=list)
+    """The name, role and shape of each argument."""
 
 
 @dataclass
@@ -226,6 +236,8 @@ class Skipped:
 
 @dataclass
 class Run:
+    """All that one command measured."""
+
     schema: int = SCHEMA
     results: list[Result] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)

@@ -4,21 +4,14 @@ import decimal
 import itertools
 import math
 
-# Precision, and the exponent of the smallest subnormal.
-GRIDS = {
-    "float16": (11, -24),
-    "bfloat16": (8, -133),
-    "float32": (24, -149),
-    "float64": (53, -1074),
-}
+from lossprobe_references.formats import FORMATS
 
 
 def shortest(value: float, dtype: str) -> str:
     """The fewest decimal digits that read back as `value` in `dtype`."""
-    precision, smallest = GRIDS[dtype]
 
     def reads_back(number: float) -> bool:
-        last_place = max(math.frexp(number)[1] - precision, smallest)
+        last_place = _last_place(number, dtype)
         return math.isfinite(number) and round(math.ldexp(number, -last_place)) == math.ldexp(
             value, -last_place
         )
@@ -30,15 +23,12 @@ def shortest(value: float, dtype: str) -> str:
     return repr(value if value.is_integer() and abs(value) < 1e6 else rounded).removesuffix(".0")
 
 
-def largest(dtype: str) -> float:
-    precision, smallest = GRIDS[dtype]
-    return math.ldexp(2 - 2.0 ** (1 - precision), 2 - precision - smallest)
+def _last_place(value: float, dtype: str) -> int:
+    return max(math.frexp(value)[1], FORMATS[dtype].emin + 1) - FORMATS[dtype].precision
 
 
 def float_below(value: float, dtype: str) -> float:
-    precision, smallest = GRIDS[dtype]
-    binade = math.frexp(math.nextafter(value, -math.inf))[1]
-    return value - math.ldexp(1, max(binade - precision, smallest))
+    return value - math.ldexp(1, _last_place(math.nextafter(value, -math.inf), dtype))
 
 
 def from_hex(text: str, dtype: str) -> str:

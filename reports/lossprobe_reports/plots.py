@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers, wording
 from lossprobe_reports.model import VERDICT_OF_KIND, LabelSummary, Result
 
@@ -71,7 +72,7 @@ class _ErrorScale:
     """Logarithmic, up to the error at which no digit is left."""
 
     def __init__(self, dtype: str) -> None:
-        self.decades = math.ceil((numbers.GRIDS[dtype][0] + 1) * math.log10(2))
+        self.decades = math.ceil((FORMATS[dtype].precision + 1) * math.log10(2))
 
     def share(self, error: float) -> float:
         return (math.log10(max(error, _SMALLEST_ERROR)) + 1) / (self.decades + 1)

@@ -3,8 +3,10 @@
 import math
 import re
 import textwrap
+from dataclasses import replace
 from fractions import Fraction
 
+from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers, wording
 from lossprobe_reports.model import NOT_ALONE, Finding, Result, Run, Witness
 
@@ -21,13 +23,12 @@ from fractions import Fraction
 import numpy as np
 
 
-def arrays(dtype, values, shape, stride=1):
+def array(dtype, entries, shape, stride):
     if dtype == "bfloat16":
         from ml_dtypes import bfloat16 as dtype
-    for each in values:
-        spaced = np.full((shape[0] * stride, *shape[1:]), 0.375, dtype)[::stride]
-        spaced[:] = np.resize([float.fromhex(text) for text in each], shape)
-        yield spaced
+    spaced = np.full((shape[0] * stride, *shape[1:]), 0.375, dtype)[::stride]
+    spaced[:] = np.resize([float.fromhex(text) for text in entries], shape)
+    return spaced
 '''
 _HANG_SECONDS = 60
 
@@ -38,7 +39,7 @@ def render(run: Run) -> str:
         recipes = [*dict.fromkeys(each.recipe or result.recipe for each in result.findings)]
         for path, recipe in enumerate(recipes if result.recipe else ()):
             call = f"call_{number}_{path}"
-            parts.append(f"def {call}(x, z):\n{textwrap.indent(recipe, '    ')}\n")
+            parts.append(f"def {call}(*arrays):\n{textwrap.indent(recipe, '    ')}\n")
             parts += [
                 _test(result, call, finding, f"{number}_{at}")
                 for at, finding in enumerate(result.findings)
@@ -51,15 +52,14 @@ def render(run: Run) -> str:
 
 
 def _output(result: Result, call: str, witness: Witness, layout: tuple[int, int, int]) -> str:
-    inputs = [[each] if isinstance(each, str) else each for each in witness.inputs]
     length, position, stride = layout
-    shape: tuple[int, ...] = (witness.batch or length, *filter(None, [witness.classes]))
-    if isinstance(witness.inputs[0], list) and witness.batch is None:
-        shape = 1, len(inputs[0])
-    position = witness.element or position
-    values = [*inputs, ["0"]][:2]
-    arrays = f"arrays({result.dtype!r}, {values!r}, {shape!r}, {stride:d})"
-    return f"float({call}(*{arrays}).flat[{position:d}])"
+    leading = [] if witness.batch else [length]
+    arrays = (
+        f"array({result.dtype!r}, {[entries] if isinstance(entries, str) else entries!r}, "
+        f"{[*leading, *shape]!r}, {stride:d})"
+        for entries, shape in zip(witness.inputs, witness.arguments.values(), strict=True)
+    )
+    return f"float({call}({', '.join(arrays)}).flat[{witness.element or position:d}])"
 
 
 def _test(result: Result, call: str, finding: Finding, number: str) -> str:
@@ -70,7 +70,7 @@ def _test(result: Result, call: str, finding: Finding, number: str) -> str:
         f"got = {_output(result, call, witness, witness.layout)}",
         *_assertions(result, call, finding),
     ]
-    if witness.detail.endswith(NOT_ALONE):  # it would pass, and prove nothing
+    if not witness.alone:  # it would pass, and prove nothing
         lines[1:] = [f"raise unittest.SkipTest({NOT_ALONE!r})"]
     elif finding.kind == "hang":
         lines[1:2] = [
@@ -88,12 +88,12 @@ def _assertions(result: Result, call: str, finding: Finding) -> list[str]:
         return [f"assert got == {each}" for each in others]
     if finding.kind == "non-monotonic":
         below = numbers.float_below(float.fromhex(str(witness.inputs[0])), result.dtype)
-        earlier = Witness([below.hex()], "", "", 0)
+        earlier = replace(witness, inputs=[below.hex()])
         return [f"assert got >= {_output(result, call, earlier, witness.layout)}"]
     exact = float(witness.exact)
     if math.isnan(exact):
         return ["assert math.isnan(got)"]
-    if abs(exact) > numbers.largest(result.dtype):
+    if abs(exact) > FORMATS[result.dtype].largest:
         return [f"assert got == {'-' * (exact < 0)}math.inf"]
     low, high = map(float.fromhex, result.value_range)
     truth = f"Fraction({witness.exact!r})" if exact else "0"

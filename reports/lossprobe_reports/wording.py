@@ -1,5 +1,8 @@
 """The sentences that every format shares. They are plain text; each renderer escapes them."""
 
+import math
+
+from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers
 from lossprobe_reports.model import Diagnosis, Finding, LabelSummary, Result, Run, Skipped, Witness
 
@@ -24,7 +27,6 @@ _MEANINGS = {
 }
 _OF_A_ROW = "a row's "
 _LONGEST_ROW = 60
-_DIGITS = {"float16": 5, "bfloat16": 4, "float32": 9, "float64": 17}
 
 
 def title(result: Result) -> str:
@@ -42,7 +44,7 @@ def range_text(ends: tuple[str, str] | None, dtype: str) -> str:
     """`max` is the format's largest finite number."""
     if ends is None:
         return "nowhere"
-    names = {numbers.largest(dtype): "max", -numbers.largest(dtype): "-max"}
+    names = {FORMATS[dtype].largest: "max", -FORMATS[dtype].largest: "-max"}
     low, high = (names.get(float.fromhex(end)) or numbers.from_hex(end, dtype) for end in ends)
     return low if low == high else f"{low} to {high}"
 
@@ -58,8 +60,8 @@ def inputs_text(witness: Witness, result: Result) -> str:
             else f"[{row[:_LONGEST_ROW]}...; {len(value)} in all]"
         )
 
-    names = ("p" if result.variable == "p" else "x", "z")
-    parts = [f"{name}={text(value)}" for name, value in zip(names, witness.inputs, strict=False)]
+    named = zip(witness.arguments, witness.inputs, strict=True)
+    parts = [f"{name}={text(value)}" for name, value in named]
     if witness.element is not None:
         parts.append(f"class {witness.element}")
     if witness.batch is not None:
@@ -134,7 +136,8 @@ def statement(finding: Finding, result: Result) -> str:
 
 def evidence(finding: Finding, result: Result) -> str:
     witness, got = finding.witness, got_text(finding, result)
-    true = f"true {numbers.exact_text(witness.exact, _DIGITS[result.dtype])}"
+    digits = 1 + math.ceil(FORMATS[result.dtype].precision * math.log10(2))
+    true = f"true {numbers.exact_text(witness.exact, digits)}"
     outcome = true if got == "-" or (witness.detail and got == "nan") else f"got {got}, {true}"
     return f"at {inputs_text(witness, result)}: " + "; ".join(
         filter(None, [outcome, witness.detail])

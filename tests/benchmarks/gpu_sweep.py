@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as candidate
 from lossprobe import api
 from lossprobe.config import options
 from lossprobe.measure.sweep import SPAN
-from lossprobe.run.runner import open_pool
+from lossprobe.run.pools import open_pool
 
 TARGET = 0.25
 

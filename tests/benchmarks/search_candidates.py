@@ -1,6 +1,7 @@
 """float32 losses for the search-quality benchmark, each with the label at which it is measured."""
 
 import numpy as np
+import scipy
 
 
 def tf_formula(x, z):
@@ -62,7 +63,85 @@ def log_of_powers(x, z):
     return np.log((1 + np.exp(x)) ** (1 - z) * (1 + np.exp(-x)) ** z)
 
 
-TUNING = [
+def signed_margins(x, z):
+    """As a model with labels of -1 and 1 has it, once for each class."""
+
+    def loss(margin):
+        return np.where(margin > 0, np.log1p(np.exp(-margin)), np.log1p(np.exp(margin)) - margin)
+
+    return z * loss(x) + (1 - z) * loss(-x)
+
+
+def cut_off_at_twenty(x, z):
+    tail = np.exp(-x)
+    at_one = np.where(x > 20, tail, np.where(x < -20, -x, np.log1p(tail)))
+    return at_one + (1 - z) * x
+
+
+def clipped_probability(x, z):
+    p = np.clip(scipy.special.expit(x), 1e-7, 1 - 1e-7)
+    return -(z * np.log(p) + (1 - z) * np.log(1 - p))
+
+
+def epsilon_inside(x, z):
+    p = 1 / (1 + np.exp(-x))
+    return -z * np.log(p + 1e-12) - (1 - z) * np.log(1 - p + 1e-12)
+
+
+def log_sum_exp_of_a_pair(x, z):
+    scores = np.stack([(1 - z) * x, -z * x])
+    top = scores.max(axis=0)
+    return top + np.log(np.exp(scores - top).sum(axis=0))
+
+
+def log_probabilities_by_mask(x, z):
+    log_p, above = np.empty_like(x), x >= 0
+    log_p[above] = np.log(scipy.special.expit(x[above]))
+    log_p[~above] = x[~above] + np.log(scipy.special.expit(-x[~above]))
+    return -z * log_p - (1 - z) * (log_p - x)
+
+
+def log1p_of_expit(x, z):
+    return np.where(x > 0, 1 - z, z) * np.abs(x) - np.log1p(-scipy.special.expit(-np.abs(x)))
+
+
+def tempered_softplus(x, z):
+    """A softplus with a sharpness of 1.5, of the logits over 1.5."""
+    size = np.abs(x) / 1.5
+    softplus = np.maximum(x, 0) / 1.5 + np.log1p(np.exp(-1.5 * size)) / 1.5
+    return 1.5 * softplus - z * x
+
+
+def normalised_odds(x, z):
+    up, down = np.exp(np.clip(x / 2, -40, 40)), np.exp(np.clip(-x / 2, -40, 40))
+    loss = np.log(up + down) - z * np.log(up) - (1 - z) * np.log(down)
+    return np.where(np.abs(x) < 8, loss, np.logaddexp(-z * x, (1 - z) * x))
+
+
+def ratio_to_one_half(x, z):
+    tail = np.exp(-np.abs(x))
+    return np.maximum(x, 0) - z * x + (np.float32(np.log(2)) - np.log(2 / (1 + tail)))
+
+
+def odd_series(x, z):
+    """log1p as a series in u = t / (2 + t)."""
+    tail = np.exp(-np.abs(x))
+    u = tail / (2 + tail)
+    series = sum((u * u) ** k / (2 * k + 1) for k in range(7, 0, -1)) + 1
+    return np.where(x > 0, 1 - z, z) * np.abs(x) + 2 * u * series
+
+
+def one_newton_step(x, z):
+    tail = np.exp(-np.abs(x))
+    guess = np.log(1 + tail)
+    return np.where(x > 0, 1 - z, z) * np.abs(x) + (guess - (np.expm1(guess) - tail) / (1 + tail))
+
+
+def scipy_pair(x, z):
+    return -z * scipy.special.log_expit(x) - (1 - z) * scipy.special.log_expit(-x)
+
+
+CANDIDATES = [
     (tf_formula, 1),
     (tf_formula, 0.999),
     (naive, 1),
@@ -76,257 +155,17 @@ TUNING = [
     (kahan_log1p, 0),
     (atanh_form, 0.9),
     (log_of_powers, 0.5),
+    (signed_margins, 0.85),
+    (cut_off_at_twenty, 1),
+    (clipped_probability, 0),
+    (epsilon_inside, 0.1),
+    (log_sum_exp_of_a_pair, 0.4),
+    (log_probabilities_by_mask, 0.7),
+    (log1p_of_expit, 0),
+    (tempered_softplus, 0.25),
+    (normalised_odds, 0.55),
+    (ratio_to_one_half, 0.3),
+    (odd_series, 1),
+    (one_newton_step, 0.15),
+    (scipy_pair, 0.6),
 ]
-
-
-# Also used in tuning. Most are accurate forms, where very few inputs reach 95% of the maximum.
-
-
-def _straight_part(x, z):
-    return np.where(x > 0, 1 - z, z) * np.abs(x)
-
-
-def log1p_of_sigmoid(x, z):
-    tail = np.exp(-np.abs(x))
-    return _straight_part(x, z) - np.log1p(-tail / (1 + tail))
-
-
-def root_squared(x, z):
-    root = np.exp(-np.abs(x) / 2)
-    return _straight_part(x, z) + np.log1p(root * root)
-
-
-def reciprocal(x, z):
-    size = np.abs(x)
-    return _straight_part(x, z) + np.where(size < 88, np.log1p(1 / np.exp(size)), np.exp(-size))
-
-
-def corrected_log(x, z):
-    tail = np.exp(-np.abs(x))
-    total = 1 + tail
-    return _straight_part(x, z) + (np.log(total) - ((total - 1) - tail) / total)
-
-
-def asinh_form(x, z):
-    tail = np.exp(-np.abs(x))
-    return _straight_part(x, z) + np.arcsinh(tail * (1 + tail / 2) / (1 + tail))
-
-
-def indicator_form(x, z):
-    positive = (x >= 0).astype(x.dtype)
-    return np.log(1 + np.exp(x - 2 * x * positive)) - x * (z - positive)
-
-
-def two_softplus(x, z):
-    bend = np.log1p(np.exp(-np.abs(x)))
-    return z * (np.maximum(-x, 0) + bend) + (1 - z) * (np.maximum(x, 0) + bend)
-
-
-def decimal_logarithm(x, z):
-    return _straight_part(x, z) + np.float32(np.log(10)) * np.log10(1 + np.exp(-np.abs(x)))
-
-
-def two_class_softmax(x, z):
-    top = np.abs(x) / 2
-    log_total = top + np.log(np.exp(x / 2 - top) + np.exp(-x / 2 - top))
-    return log_total - z * x / 2 + (1 - z) * x / 2
-
-
-def smoothed_probability(x, z):
-    p = 1e-6 + (1 - 2e-6) / (1 + np.exp(-x))
-    return -z * np.log(p) - (1 - z) * np.log(1 - p)
-
-
-def likelihood_first(x, z):
-    p = 1 / (1 + np.exp(-x))
-    return -np.log(p**z * (1 - p) ** (1 - z))
-
-
-def both_sigmoids(x, z):
-    return -z * np.log(1 / (1 + np.exp(-x))) - (1 - z) * np.log(1 / (1 + np.exp(x)))
-
-
-def relu_of_negative(x, z):
-    return np.maximum(-x, 0) + np.log1p(np.exp(-np.abs(x))) + x - z * x
-
-
-def centred(x, z):
-    return np.abs(x) / 2 + (0.5 - z) * x + np.log1p(np.exp(-np.abs(x)))
-
-
-def capped_exponent(x, z):
-    margin = (1 - 2 * z) * x
-    return np.log1p(np.exp(np.minimum(margin, 30))) + np.maximum(margin - 30, 0)
-
-
-def tanh_tail(x, z):
-    return _straight_part(x, z) - np.log1p((np.tanh(np.abs(x) / 2) - 1) / 2)
-
-
-def odds_of_expm1(x, z):
-    size = np.abs(x)
-    return _straight_part(x, z) + np.where(
-        size < 80, np.log1p(1 / (1 + np.expm1(size))), np.exp(-size)
-    )
-
-
-def hypot_form(x, z):
-    return _straight_part(x, z) + 2 * np.log(np.hypot(1, np.exp(-np.abs(x) / 2)))
-
-
-def interpolated(x, z):
-    at_zero, at_one = np.logaddexp(0, x), np.logaddexp(0, -x)
-    return at_zero + z * (at_one - at_zero)
-
-
-def quartic_near_zero(x, z):
-    series = np.float32(np.log(2)) + x * (0.5 - z) + x * x * (0.125 - x * x / 192)
-    return np.where(np.abs(x) < 0.4, series, tf_formula(x, z))
-
-
-def logaddexp_of_products(x, z):
-    return np.logaddexp(-z * x, (1 - z) * x)
-
-
-def log_cosh(x, z):
-    return np.where(np.abs(x) < 20, np.log(2 * np.cosh(x / 2)), np.abs(x) / 2) + (0.5 - z) * x
-
-
-def sum_of_exponentials(x, z):
-    total = np.exp(-z * x) + np.exp((1 - z) * x)
-    return np.where(np.abs(x) < 60, np.log(total), _straight_part(x, z))
-
-
-def softplus_less_product(x, z):
-    return np.where(x > 0, x + np.log1p(np.exp(-x)), np.log1p(np.exp(x))) - z * x
-
-
-def four_pieces(x, z):
-    pieces = [np.exp(x), np.log1p(np.exp(x)), x + np.exp(-x)]
-    return np.select([x <= -12, x <= 6, x <= 14], pieces, x) - z * x
-
-
-def weighted_form(x, z):
-    return (1 - z) * x + (np.log1p(np.exp(-np.abs(x))) + np.maximum(-x, 0))
-
-
-def from_odds(x, z):
-    odds = np.exp(x)
-    p = odds / (1 + odds)
-    return -z * np.log(p) - (1 - z) * np.log1p(-p)
-
-
-def two_log1ps(x, z):
-    return z * np.log1p(np.exp(-x)) + (1 - z) * np.log1p(np.exp(x))
-
-
-def pade_tail(x, z):
-    tail = np.exp(-np.abs(x))
-    rational = tail * (6 + tail) / (6 + 4 * tail)
-    return _straight_part(x, z) + np.where(tail < 0.02, rational, np.log1p(tail))
-
-
-def fourth_power(x, z):
-    return _straight_part(x, z) + np.log1p(np.square(np.square(np.exp(-np.abs(x) / 4))))
-
-
-def half_precision_logits(x, z):
-    tail = np.exp(-np.abs(x).astype(np.float16).astype(x.dtype))
-    return _straight_part(x, z) + np.log1p(tail)
-
-
-def divergence_and_entropy(x, z):
-    p, q = 1 / (1 + np.exp(-x)), 1 / (1 + np.exp(x))
-    entropy = -z * np.log(z) - (1 - z) * np.log(1 - z)
-    return z * np.log(z / p) + (1 - z) * np.log((1 - z) / q) + entropy
-
-
-def in_bits(x, z):
-    return np.logaddexp2(0, x * np.float32(np.log2(np.e))) * np.float32(np.log(2)) - z * x
-
-
-def double_after_exp(x, z):
-    tail = np.exp(-np.abs(x)).astype(np.float64)
-    return (_straight_part(x.astype(np.float64), z) + np.log1p(tail)).astype(x.dtype)
-
-
-def two_halves(x, z):
-    total = np.exp(x / 2) + np.exp(-x / 2)
-    return np.where(np.abs(x) < 60, np.log(total), np.abs(x) / 2) + (0.5 - z) * x
-
-
-def cubed_root(x, z):
-    return _straight_part(x, z) + np.log1p(np.exp(-np.abs(x) / 3) ** 3)
-
-
-def log_of_complement(x, z):
-    tail = np.exp(-np.abs(x))
-    return _straight_part(x, z) - np.log(1 - tail / (1 + tail))
-
-
-def log_of_tanh(x, z):
-    return _straight_part(x, z) + np.float32(np.log(2)) - np.log(1 + np.tanh(np.abs(x) / 2))
-
-
-def there_and_back(x, z):
-    at_one = np.logaddexp(0, -x)
-    loss = -z * np.log(np.exp(-at_one)) + (1 - z) * (x + at_one)
-    return np.where(np.abs(x) < 80, loss, _straight_part(x, z))
-
-
-def torch_sigmoids(x, z):
-    import torch
-
-    x, z = torch.from_numpy(x), torch.from_numpy(z)
-    loss = -z * torch.log(torch.sigmoid(x)) - (1 - z) * torch.log(torch.sigmoid(-x))
-    return torch.where(x.abs() < 80, loss, x.clamp(min=0) - x * z).numpy()
-
-
-NEEDLES = [
-    (log1p_of_sigmoid, 0),
-    (root_squared, 1),
-    (root_squared, 0.7),
-    (reciprocal, 0),
-    (corrected_log, 1),
-    (asinh_form, 0),
-    (asinh_form, 0.05),
-    (indicator_form, 0.25),
-    (two_softplus, 0.1),
-    (decimal_logarithm, 0.1),
-    (two_class_softmax, 0.75),
-    (smoothed_probability, 1),
-    (likelihood_first, 0.4),
-    (both_sigmoids, 0.6),
-    (relu_of_negative, 0.15),
-    (centred, 0.7),
-    (capped_exponent, 0),
-    (tanh_tail, 1),
-    (odds_of_expm1, 1),
-    (hypot_form, 0.025),
-    (interpolated, 0.9),
-    (quartic_near_zero, 1),
-    (logaddexp_of_products, 0.35),
-    (log_cosh, 0.4),
-    (sum_of_exponentials, 0.3),
-    (softplus_less_product, 0.2),
-    (four_pieces, 0),
-    (weighted_form, 0.65),
-    (from_odds, 0.8),
-    (two_log1ps, 0.35),
-    (pade_tail, 1),
-    (fourth_power, 0),
-    (half_precision_logits, 1),
-    (divergence_and_entropy, 0.3),
-    (in_bits, 0.45),
-    (double_after_exp, 0.1),
-    (hypot_form, 0.45),
-    (log_of_powers, 0.3),
-    (log_cosh, 0.65),
-    (log1p_of_sigmoid, 0.4),
-    (two_halves, 0.3),
-    (cubed_root, 0.8),
-    (log_of_complement, 0.75),
-    (log_of_tanh, 0.45),
-]
-UNSOLVED = [(there_and_back, 0.45), (torch_sigmoids, 0.65)]
-"""Their errors follow functions that the search does not watch."""

@@ -3,9 +3,9 @@
 import time
 
 import pytest
-from searchers import subject_for
 from stopwatch import best, lossprobe
 
+from helpers import case_for
 from lossprobe.measure.sweep import Sweep
 from lossprobe.workers.cluster import ClusterPool
 
@@ -32,7 +32,7 @@ def test_dask(command, cluster, seconds, note, tmp_path):
 
 def test_what_a_task_costs_the_scheduler_and_the_client(cluster, seconds, note):
     address, client, _ = cluster
-    tasks = [Sweep(subject_for(lambda x, z: x), 1.0, 0x3F800000, 1)] * 500
+    tasks = [Sweep(case_for(lambda x, z: x), (1.0,), 0x3F800000, 1)] * 500
     with ClusterPool(address, [], []) as pool:
         list(pool.map(tasks[:8]))
         before = client.run_on_scheduler(lambda: time.process_time()), time.process_time()

@@ -3,9 +3,9 @@
 import mpmath
 import numpy as np
 from numpy_sweep import tf_formula
-from searchers import subject_for
 from stopwatch import best
 
+from helpers import case_for
 from lossprobe.catalog.stable.forms import bce_logits
 from lossprobe.measure.evaluator import BLOCK
 from lossprobe.measure.search import SPAN, Search
@@ -25,8 +25,8 @@ def draw(rng, count=BLOCK):
 def test_the_oracle_with_its_scoring(seconds, note):
     rng = np.random.default_rng(0)
     x, z = draw(rng), rng.random(BLOCK)
-    got, screen = bce_logits(x, z), Screen(subject_for(tf_formula, FLOAT64).expected, 0)
-    ours = seconds(lambda: screen.unreviewed(x, z, got), rounds=50) / BLOCK
+    got, screen = bce_logits(x, z), Screen(case_for(tf_formula, FLOAT64).expected, 0)
+    ours = seconds(lambda: screen.unreviewed((x, z), got), rounds=50) / BLOCK
     wide = best(lambda: longdouble(x, z), 10) / BLOCK
     with mpmath.workprec(113):
         pairs = [(mpmath.mpf(a), mpmath.mpf(b)) for a, b in zip(x[:2000], z, strict=False)]
@@ -44,7 +44,7 @@ def test_the_oracle_with_its_scoring(seconds, note):
 
 
 def test_a_search_per_point(seconds, note):
-    case, rng = subject_for(tf_formula, FLOAT64), np.random.default_rng(0)
+    case, rng = case_for(tf_formula, FLOAT64), np.random.default_rng(0)
 
     def script():
         x, z = draw(rng), np.ones(BLOCK)

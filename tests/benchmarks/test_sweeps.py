@@ -3,9 +3,9 @@
 import numpy as np
 import numpy_sweep
 import pytest
-from searchers import subject_for
 from stopwatch import best, lossprobe
 
+from helpers import case_for
 from lossprobe.catalog.functions import FUNCTIONS
 from lossprobe.measure.sweep import SPAN, Sweep
 from lossprobe.scoring.tally import Tally
@@ -76,9 +76,7 @@ FORMULAS = {
 def sweep(case, end):
     tally = Tally()
     for first in range(0, end, SPAN):
-        tally.absorb(
-            Sweep(case, float(case.expected.function.labelled), first, min(SPAN, end - first)).run()
-        )
+        tally.absorb(Sweep(case, case.held(1.0), first, min(SPAN, end - first)).run())
     return tally
 
 
@@ -100,7 +98,7 @@ def test_each_function_on_one_core(name, quantity, seconds, note):
     function = FUNCTIONS[name]
     formula = FORMULAS[name][function.quantities.index(quantity)]
     case, end = (
-        subject_for(formula, function=function, quantity=quantity),
+        case_for(formula, function=function, quantity=quantity),
         0x3F800001 if name == "bce-probs" else 1 << 32,
     )
 

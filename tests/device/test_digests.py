@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from helpers import loss
-from lossprobe.calling.convention import Candidate, Convention, Hints
+from lossprobe.calling.convention import Candidate, Convention
 from lossprobe.catalog.functions import FUNCTIONS
+from lossprobe.config.options import Hints
 from lossprobe.errors import InternalError
 from lossprobe.measure.case import Case
 from lossprobe.measure.device_sweep import DeviceSweep
@@ -25,7 +26,7 @@ CENTRES = [0.0, 2.0**-126, 2.0, 3.0, 12.0, 16.6, 30.0, 88.7, 103.5, np.inf]
 POINTS = 700_001
 
 
-def subject_for(name, function="bce-logits", quantity="value", **params):
+def case_for(name, function="bce-logits", quantity="value", **params):
     function = FUNCTIONS[function]
     spec = name if name == "torch" else loss(f"on_device.py:{name}")
     return Case(
@@ -41,29 +42,29 @@ def subject_for(name, function="bce-logits", quantity="value", **params):
 def outline(tally):
     """Ends are compared as text, so that NaN equals NaN."""
     regions = regions_of(tally)
-    worst = [entry.worst.error for place, entry in tally.entries.items() if place.kind in SCORED]
+    worst = [entry.worst.error for place, entry in tally.cells.items() if place.kind in SCORED]
     return (
         tally.count(*TESTED),
         [
-            (each.kind, each.entry.points, *(repr(end.x) for end in each.entry[1:3]))
+            (each.kind, each.merged.points, *(repr(end.position) for end in each.merged[1:3]))
             for each in regions
         ],
-        [max(worst, default=0), *(each.entry.worst.error for each in regions)],
+        [max(worst, default=0), *(each.merged.worst.error for each in regions)],
     )
 
 
 @pytest.mark.parametrize(
-    ("subject", "label"),
+    ("case", "label"),
     [
-        (subject_for("naive"), 1.0),
-        (subject_for("naive", quantity="grad"), 0.0),
-        (subject_for("tf_formula"), 0.9375),
-        (subject_for("widened"), 0.25),
-        (subject_for("raises_in_a_band"), 0.0),
-        (subject_for("torch", pos_weight=3.0), 1.0),
-        (subject_for("torch", quantity="hess"), 1.0),
-        (subject_for("careful", "focal", "grad"), 0.75),
-        (subject_for("short_of_one", "sigmoid"), 0.0),
+        (case_for("naive"), 1.0),
+        (case_for("naive", quantity="grad"), 0.0),
+        (case_for("tf_formula"), 0.9375),
+        (case_for("widened"), 0.25),
+        (case_for("raises_in_a_band"), 0.0),
+        (case_for("torch", pos_weight=3.0), 1.0),
+        (case_for("torch", quantity="hess"), 1.0),
+        (case_for("careful", "focal", "grad"), 0.75),
+        (case_for("short_of_one", "sigmoid"), 0.0),
     ],
     ids=lambda each: getattr(each, "candidate", Candidate(str(each))).name.rpartition(":")[2],
 )
@@ -72,7 +73,9 @@ def test_counts_edges_and_maxima_equal_the_hosts(case, label):
         for sign in (0, 1 << 31):
             first = sign + max(centre - POINTS // 2, 0)
             ours, theirs = (
-                type(each.__name__, (each,), {"appeals": 4096})(case, label, first, POINTS).run()
+                type(each.__name__, (each,), {"appeals": 4096})(
+                    case, case.held(label), first, POINTS
+                ).run()
                 for each in (DeviceSweep, Sweep)
             )
             assert outline(ours)[:2] == outline(theirs)[:2], hex(first)
@@ -81,9 +84,9 @@ def test_counts_edges_and_maxima_equal_the_hosts(case, label):
 
 
 def test_the_order_in_which_blocks_finish_never_shows():
-    task = DeviceSweep(subject_for("tf_formula"), 0.9375, 0x40000000, 1 << 26)
+    task = DeviceSweep(case_for("tf_formula"), (0.9375,), 0x40000000, 1 << 26)
     first, second = task.run(), task.run()
-    assert first.entries == second.entries
+    assert first.cells == second.cells
     assert (first.histogram == second.histogram).all()
 
 
@@ -96,4 +99,4 @@ def test_a_damaged_device_oracle_stops_the_run(damage, monkeypatch):
         device, "settings", lambda expected: sound(dataclasses.replace(expected, **damage))
     )
     with pytest.raises(InternalError, match="on the GPU"):
-        DeviceSweep(subject_for("naive"), 1.0, 0x41000000, 1 << 20).run()
+        DeviceSweep(case_for("naive"), (1.0,), 0x41000000, 1 << 20).run()

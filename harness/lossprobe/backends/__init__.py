@@ -1,4 +1,4 @@
-"""One adapter for each of `convention.LIBRARIES`, imported with its library only in a worker."""
+"""One adapter for each of `options.LIBRARIES`, imported with its library only in a worker."""
 
 import functools
 import sys

@@ -1,4 +1,8 @@
-"""What lossprobe needs from an array library. The defaults are NumPy's."""
+"""What lossprobe needs from an array library. The defaults are NumPy's.
+
+Each library's `put`, `to_numpy` and `derivative` are plain functions that use nothing of ours,
+because their source is copied into regression tests.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -10,18 +14,34 @@ from lossprobe.scoring.floats import Array
 from lossprobe_references.formats import Format
 
 Native: TypeAlias = Any
-Loss: TypeAlias = Callable[[Native, Native], Native]
+Loss: TypeAlias = Callable[..., Native]
 
 
-NO_GRADIENT = "the output is not connected to the input"
+NO_GRADIENT = "not connected to the input"
+"""Part of the message of a `derivative` that finds no path."""
+
+
+def put(array: Any, device: str) -> Any:
+    return array
+
+
+def to_numpy(value: Any) -> Any:
+    return np.asarray(value)
 
 
 class Adapter:
+    """One array library, as `Caller` drives it."""
+
     name = "numpy"
     compiles = False
     """Whether a candidate may be compiled anew for each shape."""
     differentiates = False
     has_devices = False
+    put = staticmethod(put)
+    """The same bits in the same type, and the same strides if the library has them."""
+    to_numpy = staticmethod(to_numpy)
+    derivative: Callable[[Loss], Loss]
+    """That of the sum of a loss, by its first argument."""
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -31,11 +51,7 @@ class Adapter:
         return contextlib.nullcontext()
 
     def to_native(self, array: Array) -> Native:
-        """The same bits in the same type, and the same strides if the library has them."""
-        return array
-
-    def to_numpy(self, value: Native) -> Array:
-        return np.asarray(value)
+        return self.put(array, self.device)
 
     def reshape(self, value: Native, shape: tuple[int, ...]) -> Native:
         return value.reshape(shape)
@@ -54,10 +70,6 @@ class Adapter:
     def is_lost(self) -> bool:
         """Whether the last exception has left the device unusable for this process."""
         return False
-
-    def derivative(self, loss: Loss) -> Loss:
-        """The derivative of the sum of `loss` by its first argument."""
-        raise NotImplementedError
 
     def vmap(self, loss: Loss) -> Loss:
         raise NotImplementedError

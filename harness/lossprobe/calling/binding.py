@@ -5,12 +5,12 @@ import contextlib
 import copy
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from inspect import Parameter
 from typing import Any
 
-from lossprobe.calling.convention import Hints
+from lossprobe.config.options import Hints
 from lossprobe.errors import LossprobeError
 
 _LABEL_NAME = re.compile(r"label|target|true|truth|^gt$|^dtrain$", re.IGNORECASE)
@@ -23,6 +23,8 @@ _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 @dataclass
 class Binding:
+    """A callable with all its arguments but the arrays filled in."""
+
     function: Callable[..., Any]
     owner: Any
     """What `function` is a method of, or the function itself."""
@@ -43,10 +45,14 @@ class Binding:
             return self.function(**dict(zip(self.inputs, arrays, strict=True)), **self.extras)
         return self.function(*arrays, **self.extras)
 
-    def describe(self, *arrays: str) -> str:
+    def passed(self, arrays: Sequence[str]) -> list[str]:
+        """Code for the arrays, as it stands in a call."""
         if self.by_keyword and self.inputs:
-            arrays = tuple(f"{name}={each}" for name, each in zip(self.inputs, arrays, strict=True))
-        return f"{self.text}({', '.join([*arrays, *_as_code(self.extras)])})"
+            return [f"{name}={code}" for name, code in zip(self.inputs, arrays, strict=True)]
+        return list(arrays)
+
+    def describe(self, *arrays: str) -> str:
+        return f"{self.text}({', '.join([*self.passed(arrays), *_as_code(self.extras)])})"
 
     @property
     def orders(self) -> tuple[bool, ...]:

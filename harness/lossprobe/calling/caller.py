@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,12 @@ from lossprobe.backends.adapter import Loss, Native
 from lossprobe.calling import registry
 from lossprobe.calling.binding import Binding, bind
 from lossprobe.calling.convention import Candidate, Convention
+from lossprobe.calling.labels import CONVERSIONS, Dataset
 from lossprobe.calling.refusals import Failure, is_our_own
 from lossprobe.catalog.functions import Function
 from lossprobe.errors import LossprobeError
 from lossprobe.loading.specs import describe
+from lossprobe.scoring.example import Block
 from lossprobe.scoring.floats import Array, dtype_of
 from lossprobe.workers.guard import guard
 from lossprobe_references.formats import Format
@@ -37,19 +38,6 @@ class Unavailable(LossprobeError):
     """The candidate has no way to give this quantity."""
 
 
-@dataclass
-class Dataset:
-    """Labels as XGBoost and LightGBM hand them to an objective."""
-
-    label: Array
-
-    def get_label(self) -> Array:
-        return self.label
-
-    def get_weight(self) -> Array:
-        return np.ones_like(self.label)
-
-
 @functools.cache
 def load(candidate: Candidate, function: Function | None) -> tuple[Any, str | None]:
     guard.forget_candidate()
@@ -62,6 +50,8 @@ def load(candidate: Candidate, function: Function | None) -> tuple[Any, str | No
 
 
 class Caller:
+    """A candidate, set up to give one quantity in one format."""
+
     def __init__(
         self,
         loaded: tuple[Any, str | None],
@@ -152,42 +142,34 @@ class Caller:
         except Exception as error:
             raise self._unsupported(error) from error
 
-    def labels_as_given(self, z: Array) -> Array:
-        label_type = self.convention.label_type
-        if label_type == "index":
-            return np.asarray(z.argmax(axis=-1))
-        if label_type == "sign":
-            return np.where(z == 1, 1, -1).astype(z.dtype)
-        return z.astype(np.int64) if label_type == "int" else z
+    def as_given(self, block: Block) -> list[Array]:
+        """With the labels in the candidate's own type."""
+        convert = CONVERSIONS.get(self.convention.label_type, np.asarray)
+        return [block[0], *map(convert, block[1:])]
 
-    def natives(self, x: Array, z: Array) -> tuple[Native, Native]:
-        return self._native(x), self._native(self.labels_as_given(z))
+    def natives(self, block: Block) -> list[Native]:
+        return [self._native(array) for array in self.as_given(block)]
 
-    def raw(self, x: Native, z: Native) -> Any:
+    def raw(self, *natives: Native) -> Any:
         """One call, on natives shaped (n,) or (rows, classes), or on scalars."""
         convention = self.convention
         if convention.shape in ("column", "row"):
             shape = (-1, 1) if convention.shape == "column" else (1, -1)
-            x, z = self.adapter.reshape(x, shape), self.adapter.reshape(z, shape)
-        if not convention.labelled:
-            return self.binding(x)
-        z = Dataset(z) if convention.label_type == "dataset" else z
-        return self.binding(z, x) if convention.labels_first else self.binding(x, z)
+            natives = tuple(self.adapter.reshape(native, shape) for native in natives)
+        if convention.label_type == "dataset":
+            natives = natives[0], Dataset(natives[1])
+        return self.binding(*natives[:: -1 if convention.labels_first else 1])
 
-    def _selected(self, x: Native, z: Native) -> Native:
-        output = self.raw(x, z)
-        if isinstance(output, tuple):
-            output = output[self.output_index]
-        return output
+    def _selected(self, *natives: Native) -> Native:
+        output = self.raw(*natives)
+        return output[self.output_index] if isinstance(output, tuple) else output
 
     def _elementwise(self) -> Loss:
         """The quantity on natives: for a whole block, or for one item if calls are looped."""
         loss: Loss = self._selected
         if self.convention.vmap:
-            wraps = self.convention.reduction != "none"
-            loss = self.adapter.vmap(
-                lambda x, z: self._selected(x[None], z[None]) if wraps else self._selected(x, z)
-            )
+            as_batch = lambda *items: self._selected(*(item[None] for item in items))  # noqa: E731
+            loss = self.adapter.vmap(loss if self.convention.reduction == "none" else as_batch)
         for _ in range(self.derivatives):
             loss = self.adapter.derivative(loss)
         return loss
@@ -197,81 +179,80 @@ class Caller:
         """The time allowed for a call that may have to be compiled."""
         return max(self.timeout, PATIENCE_SECONDS) if self.adapter.compiles else self.timeout
 
-    def _run(self, call: Callable[[Array, Array], Any], x: Array, z: Array, rehearsed: int) -> Any:
+    def _run(self, call: Callable[[Block], Any], block: Block, rehearsed: int) -> Any:
         """A new shape is first rehearsed on harmless inputs, so that compiling is never a hang."""
-        key = call.__name__, x[:rehearsed].shape, x.strides
+        first = block[0][:rehearsed]
+        key = call.__name__, first.shape, first.strides
         if self.adapter.compiles and key not in self._shapes_seen:
             self._shapes_seen.add(key)
-            harmless = np.full_like(x[:rehearsed], 0.375), z[:rehearsed].copy()
+            rest = (array[:rehearsed].copy() for array in block[1:])
             with contextlib.suppress(Raised):
-                self.guarded(lambda: call(*harmless), self.patience)
-        return self.guarded(lambda: call(x, z), self.timeout)
+                self.guarded(lambda: call([np.full_like(first, 0.375), *rest]), self.patience)
+        return self.guarded(lambda: call(block), self.timeout)
 
     def to_array(self, output: Any) -> Array:
         self.output_library = library_of(output)
-        array = adapter_for(self.output_library).to_numpy(output)
+        array: Array = adapter_for(self.output_library).to_numpy(output)
         if array.dtype.kind not in "fiub" and array.dtype.name != "bfloat16":
             kind = array.dtype if array.dtype.kind == "c" else type(output).__name__
             advice = "; if it is a factory, pass --build yes and --arg" if callable(output) else ""
             raise BadOutput(f"it returned {kind}, not real numbers{advice}")
         return array
 
-    def reduced(self, x: Array, z: Array) -> Array:
+    def reduced(self, block: Block) -> Array:
         """The candidate's own mean or sum over a batch, or the gradient of that."""
-        shape = x.shape if self.derivatives else (1,)
-        return self._signed(self._fit(self._run(self._reduce, x, z, len(x)), shape, x.shape))
+        output, given = self._run(self._reduce, block, len(block[0])), block[0].shape
+        return self._signed(self._fit(output, given if self.derivatives else (1,), given))
 
-    def _reduce(self, x: Array, z: Array) -> Array:
+    def _reduce(self, block: Block) -> Array:
         loss = self.adapter.derivative(self._selected) if self.derivatives else self._selected
-        return self.to_array(loss(*self.natives(x, z)))
+        return self.to_array(loss(*self.natives(block)))
 
-    def __call__(self, x: Array, z: Array) -> tuple[Array, dict[int, str]]:
+    def __call__(self, block: Block) -> tuple[Array, dict[int, str]]:
         """Outputs for arrays of the tested dtype, which the candidate may overwrite.
 
         A looped candidate's exceptions come back by index; any other's is raised as `Raised`.
         """
         if self.convention.looped:
-            output, raised = self._run(self._loop, x, z, 1)
+            output, raised = self._run(self._loop, block, 1)
         else:
-            output, raised = self._run(self._whole, x, z, len(x)), {}
-        return self._signed(self._fit(output, self.output_shape(x), x.shape)), raised
+            output, raised = self._run(self._whole, block, len(block[0])), {}
+        return self._signed(self._fit(output, self.output_shape(block), block[0].shape)), raised
 
-    def on_device(self, first: int, count: int, label: float, seconds: float) -> Native:
+    def on_device(self, first: int, count: int, held: tuple[float, ...], seconds: float) -> Native:
         """Outputs for consecutive float32 bit patterns, with nothing copied to or from the host."""
-        adapter, label_type = self.adapter, self.convention.label_type
-        typed = (
-            int(label) if label_type == "int" else 2 * label - 1 if label_type == "sign" else label
-        )
+        adapter, (_, *labels) = self.adapter, self.as_given([np.array(x) for x in (0.0, *held)])
 
         def call() -> Native:
-            output = self.loss(*adapter.sweep_inputs(first, count, typed))
+            natives = adapter.sweep_inputs(first, count, labels[0].item() if held else 0.0)
+            output = self.loss(*natives[: 1 + len(held)])
             flat = self._signed(self._fit(adapter.exported(output), (count,), (count,)))
             adapter.wait(flat)
             return flat
 
         return self.guarded(call, seconds)
 
-    def output_shape(self, x: Array) -> tuple[int, ...]:
-        return x.shape[:1] if self.quantity == "value" else x.shape
+    def output_shape(self, block: Block) -> tuple[int, ...]:
+        return block[0].shape[:1] if self.quantity == "value" else block[0].shape
 
-    def _whole(self, x: Array, z: Array) -> Array:
-        return self.to_array(self.loss(*self.natives(x, z)))
+    def _whole(self, block: Block) -> Array:
+        return self.to_array(self.loss(*self.natives(block)))
 
-    def _loop(self, x: Array, z: Array) -> tuple[Array, dict[int, str]]:
-        shape = self.output_shape(x)
+    def _loop(self, block: Block) -> tuple[Array, dict[int, str]]:
+        shape, count = self.output_shape(block), len(block[0])
         if self.convention.reduction != "none":
-            x, z = x[:, None], z[:, None]
+            block = [array[:, None] for array in block]
         if self.adapter.compiles:
-            items: Any = (self.natives(x[at, ...], z[at, ...]) for at in range(len(x)))
+            items: Any = (self.natives([array[at, ...] for array in block]) for at in range(count))
         else:
-            items = zip(*self.natives(x, z), strict=True)
+            items = zip(*self.natives(block), strict=True)
         outputs: list[Any] = []
         raised: dict[int, str] = {}
         for at, item in enumerate(items):
             try:
                 output = self.loss(*item)
                 if type(output) is not float:
-                    output = self._fit(self.to_array(output), shape[1:], x.shape[1:])
+                    output = self._fit(self.to_array(output), shape[1:], block[0].shape[1:])
                 outputs.append(output)
             except LossprobeError:
                 raise
@@ -285,7 +266,7 @@ class Caller:
         )
         answered = np.array(outputs).reshape(-1, *shape[1:])
         merged = np.zeros(shape, answered.dtype)
-        merged[np.delete(np.arange(len(x)), list(raised))] = answered
+        merged[np.delete(np.arange(count), list(raised))] = answered
         return merged, raised
 
     def _signed(self, output: Array) -> Array:

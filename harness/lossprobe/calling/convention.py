@@ -3,43 +3,23 @@
 from dataclasses import dataclass
 from typing import Any
 
-LIBRARIES = ("numpy", "math", "torch", "jax", "tensorflow", "keras", "mlx")
-SHAPES = ("1d", "column", "row", "scalar", "2d")
-LABEL_TYPES = ("float", "int", "dataset", "index", "sign")
-REDUCTIONS = ("none", "mean", "sum")
-ORDERS = ("logits,labels", "labels,logits")
-BUILDS = ("no", "yes")
-
-
-@dataclass(frozen=True)
-class Hints:
-    """None leaves a choice to the probes."""
-
-    library: str | None = None
-    order: str | None = None
-    keywords: tuple[str, ...] | None = None
-    shape: str | None = None
-    label_type: str | None = None
-    reduction: str | None = None
-    returns: tuple[str, ...] | None = None
-    build: str | None = None
-    log_likelihood: bool = False
-    arg: tuple[tuple[str, str], ...] = ()
-    """Extra arguments, each value as typed."""
-    extract: bool = False
-    device: str = "cpu"
+from lossprobe.config.options import Hints
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """The code under test, as the user named it."""
+
     name: str
-    hints: Hints = Hints()
+    hints: Hints = Hints()  # noqa: RUF009 (frozen)
     pickled: bytes | None = None
     """The callable itself, where it was given in place of a name."""
 
 
 @dataclass(frozen=True)
 class Convention:
+    """One way to call a candidate: which arrays it takes, and what comes back."""
+
     library: str = "numpy"
     shape: str = "1d"
     label_type: str = "float"

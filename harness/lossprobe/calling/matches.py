@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lossprobe.catalog.functions import FUNCTIONS, Function, Params
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Floats
-from lossprobe.scoring.tally import Group
-from lossprobe.scoring.truth import exact_at, exact_of_group
+from lossprobe.scoring.truth import exact_of
 from lossprobe.scoring.user_reference import Undecided
 from lossprobe_references.formats import FLOAT64
 
@@ -113,6 +113,8 @@ CHANGES = {
 
 @dataclass(frozen=True)
 class Match:
+    """A function that a candidate may compute, with its parameters and a constant factor."""
+
     function: Function
     params: Params
     quantity: str = "value"
@@ -201,20 +203,17 @@ def _truth(match: Match, probes: Probes, change: str) -> Floats:
         z = 1 - z
     elif change:
         x = np.exp(x) / (1 + np.exp(x) if change == "sigmoid" else np.exp(x).sum(-1, keepdims=True))
-    if not match.function.rows:
-        pairs = zip(x.tolist(), z.tolist(), strict=True)
-        try:
-            return np.array([float(exact_at(expected, *pair).value) for pair in pairs])
-        except Undecided:
-            return np.full(len(x), np.nan)
-    elements = (None,) if match.quantity == "value" else range(x.shape[1])
-    groups = (
-        Group(tuple(xs), tuple(zs), element)
-        for xs, zs in zip(x.tolist(), z.tolist(), strict=True)
-        for element in elements
-    )
-    truths = [float(exact_of_group(expected, group, "none").value) for group in groups]
-    return np.array(truths).reshape(x.shape[:1] if match.quantity == "value" else x.shape)
+    block = (x, z)[: len(match.function.signature)]
+    by_entry = match.function.rows and match.quantity != "value"
+    try:
+        truths = [
+            float(exact_of(expected, Example.at(block, index), element).value)
+            for index in range(len(x))
+            for element in (range(x.shape[1]) if by_entry else [None])
+        ]
+    except Undecided:
+        return np.full(len(x), np.nan)
+    return np.reshape(truths, x.shape if by_entry else len(x))
 
 
 def settings_of(

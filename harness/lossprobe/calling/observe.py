@@ -7,27 +7,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.calling.caller import BadOutput, Caller, Raised
-from lossprobe.calling.convention import Convention, Hints
+from lossprobe.calling.convention import Convention
 from lossprobe.calling.matches import Observed, Probes
-from lossprobe.scoring.floats import Array, Floats, dtype_of
+from lossprobe.config.options import Hints
+from lossprobe.scoring.example import Block
+from lossprobe.scoring.floats import Floats, dtype_of
 
 MakeCaller = Callable[..., Caller]
 
 
 @dataclass
 class Observation:
+    """What one way of calling gave on the probes."""
+
     caller: Caller
     outputs: list[Observed]
     """For each value that is measured; empty where it is no array of numbers."""
 
 
-def typed(caller: Caller, probes: Probes) -> tuple[Array, Array]:
-    x, z = probes.arrays()
-    return x.astype(dtype_of(caller.format)), z.astype(dtype_of(caller.format))
+def typed(caller: Caller, probes: Probes) -> Block:
+    arrays = probes.arrays()[: 1 + caller.convention.labelled]
+    return [array.astype(dtype_of(caller.format)) for array in arrays]
 
 
 def outputs_on(caller: Caller, probes: Probes) -> Floats:
-    got, raised = caller(*typed(caller, probes))
+    got, raised = caller(typed(caller, probes))
     if len(raised) == len(got):
         raise Raised(next(iter(raised.values())))
     got = got.astype(np.float64)
@@ -66,10 +70,9 @@ def _first_look(
 ) -> Observation:
     """Counts the values returned, and tells an elementwise result from a mean or a sum."""
     caller = make(convention)
-    x, z = typed(caller, probes)
 
     def call() -> object:
-        natives = caller.natives(x, z)
+        natives = caller.natives(typed(caller, probes))
         return caller.raw(*((each[0] for each in natives) if convention.looped else natives))
 
     output = caller.guarded(call, caller.patience)

@@ -7,10 +7,11 @@ import numpy as np
 
 from lossprobe.calling import matches
 from lossprobe.calling.caller import BadOutput, Caller, Raised
-from lossprobe.calling.convention import Convention, Hints
+from lossprobe.calling.convention import Convention
 from lossprobe.calling.identify import tolerance
 from lossprobe.calling.matches import Match, Probes
 from lossprobe.calling.observe import MakeCaller, observe, outputs_on, typed
+from lossprobe.config.options import Hints
 
 
 def other_paths(
@@ -36,7 +37,7 @@ def _takes_labels(make: MakeCaller, convention: Convention, match: Match) -> boo
     caller = make(convention)
     try:
         if convention.shape == "2d" and convention.reduction != "none":
-            caller.reduced(*typed(caller, probes))
+            caller.reduced(typed(caller, probes))
         got = outputs_on(caller, probes)
         if not match.contradicted({probes: got}, tolerance(caller)):
             return True
@@ -85,7 +86,7 @@ def combines_otherwise(caller: Caller, match: Match) -> bool:
     for probes in (*sets, *[matches.other_probes(function)] * function.compiled):
         with contextlib.suppress(Raised, BadOutput):
             total = getattr(np, convention.reduction)(outputs_on(caller, probes))
-            batch = float(caller.reduced(*typed(caller, probes))[0])
+            batch = float(caller.reduced(typed(caller, probes))[0])
             if abs(batch - total) > tolerance(caller) * abs(total) and np.isfinite(batch):
                 return True
     return False

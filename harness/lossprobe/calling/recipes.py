@@ -1,12 +1,14 @@
 """Python source that calls a candidate as lossprobe did, for a test that needs no lossprobe."""
 
 import ast
+import functools
 import inspect
 import sys
 from typing import Any
 
 from lossprobe.calling.caller import Caller
 from lossprobe.calling.convention import Candidate
+from lossprobe.calling.labels import CONVERSIONS, Dataset
 from lossprobe.calling.registry import entry_points
 from lossprobe.catalog.candidates import is_ours
 from lossprobe.loading import specs
@@ -14,64 +16,27 @@ from lossprobe.loading.cells import notebook_cells, script_cells
 from lossprobe.loading.definitions import definitions_for, standalone_source
 from lossprobe.loading.upload import located, relative
 
-# For each library: imports, an array from NumPy, a derivative of `loss`, and float64 NumPy back.
-_LIBRARIES = {
-    "numpy": ("", "array", "", "np.asarray(output).astype(float)"),
-    "math": ("", "array.tolist()", "", "np.asarray(output, float)"),
-    "torch": (
-        "import torch",
-        'torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))'
-        ".to(DEVICE)",
-        "x = x.requires_grad_()\n"
-        "        return torch.autograd.grad(loss(x.clone(), z).sum(), x, create_graph=True)[0]",
-        "output.detach().double().cpu().numpy()",
-    ),
-    "jax": (
-        "import jax",
-        "jax.device_put(array, jax.devices(DEVICE)[0])",
-        "return jax.grad(lambda x: loss(x, z).sum())(x)",
-        "np.asarray(output).astype(float)",
-    ),
-    "tensorflow": (
-        "import tensorflow as tf",
-        "tf.constant(array)",
-        "with tf.GradientTape() as tape:\n"
-        "            tape.watch(x)\n"
-        "            output = loss(x, z)\n"
-        "        return tape.gradient(output, x)",
-        "np.asarray(output).astype(float)",
-    ),
-    "mlx": (
-        "import mlx.core as mx",
-        'mx.array(array.view(f"u{array.itemsize}")).view(getattr(mx, array.dtype.name))',
-        "return mx.grad(lambda x: loss(x, z).sum())(x)",
-        "np.array(output.astype(mx.float64))",
-    ),
-}
-
-
-_LABELS = {
-    "int": "z.astype(int)",
-    "index": "z.argmax(axis=-1)",
-    "sign": "np.where(z == 1, 1, -1).astype(z.dtype)",
-}
-
 
 def recipe(caller: Caller, candidate: Candidate) -> str:
-    """A function body that takes NumPy arrays x and z, and returns the output as float64."""
-    convention, binding = caller.convention, caller.binding
-    imports, native, derivative, to_numpy = _LIBRARIES[caller.adapter.name]
-    native = native.replace("DEVICE", repr(caller.adapter.device))
+    """A function body that takes NumPy `arrays`, and returns the output as float64."""
+    convention, binding, adapter = caller.convention, caller.binding, caller.adapter
     ours = is_ours(candidate.name) and candidate.pickled is None
-    loader = _copy_of(binding.function) if ours else _loader(candidate, caller.loaded[1])
-    lines = [imports, *loader, "", "def native(array):", f"    return {native}", ""]
-    if caller.adapter.name == "jax":
-        lines.insert(1, f'jax.config.update("jax_enable_x64", {caller.format.bits == 64})')
+    convert = CONVERSIONS.get(convention.label_type)
+    wrapper = Dataset if convention.label_type == "dataset" else None
+    slope = adapter.derivative if caller.derivatives else None
+    used: list[Any] = [adapter.put, adapter.to_numpy, slope, convert, wrapper]
+    lines = [_source_of(*filter(None, used))]
+    if adapter.name == "jax":
+        lines.append(f'jax.config.update("jax_enable_x64", {caller.format.bits == 64})')
+    if ours:
+        lines += [_source_of(binding.function), f"found = {binding.function.__name__}"]
+    else:
+        lines += _loader(candidate, caller.loaded[1])
 
     def code(arguments: dict[str, object]) -> list[str]:
         wrapped = dict(convention.params) if convention.params_as_arrays else {}
         return [
-            f"{name}=native(np.array([{wrapped[name]!r}], x.dtype))"
+            f"{name}=put(np.array([{wrapped[name]!r}], arrays[0].dtype), {adapter.device!r})"
             if name in wrapped
             else f"{name}={value!r}"
             for name, value in arguments.items()
@@ -81,46 +46,36 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
         lines.append(f"found = found({', '.join(code(binding.built_with))})")
     if binding.set_reduction:
         lines.append(f"found.reduction = {binding.set_reduction!r}")
-    shaped = {"column": "{}[:, None]", "row": "{}[None]"}.get(convention.shape, "{}")
-    labels = shaped.format("z")
-    if convention.label_type == "dataset":
-        lines.append("from types import SimpleNamespace")
-        labels = "SimpleNamespace(get_label=lambda: z, get_weight=lambda: np.ones_like(z))"
-    arrays = [shaped.format("x"), labels][: 1 + convention.labelled][
-        :: -1 if convention.labels_first else 1
+    names = ["x", "z"][: 1 + convention.labelled]
+    axis = {"column": "[:, None]", "row": "[None]"}.get(convention.shape, "")
+    passed = [
+        f"Dataset({name}{axis})" if wrapper and name == "z" else name + axis for name in names
     ]
-    if binding.by_keyword and binding.inputs:
-        arrays = [f"{name}={each}" for name, each in zip(binding.inputs, arrays, strict=True)]
+    passed = binding.passed(passed[:: -1 if convention.labels_first else 1])
     method = f".{binding.method}" if binding.method and not ours else ""
-    call = f"found{method}({', '.join([*arrays, *code(binding.extras)])})"
-    picked = (
-        f"[{caller.output_index}]"
-        if len(convention.returns) > 1 and not caller.uses_sibling
-        else ""
-    )
-    lines += [
-        "",
-        "def loss(x, z):",
-        f"    return {'-' * caller.negates}{call}{picked}",
-        "",
-    ]
-    if caller.derivatives:
-        lines += [
-            "def derivative(loss):",
-            "    def slope(x, z):",
-            f"        {derivative}",
-            "",
-            "    return slope",
-            "",
-        ]
-    labels = _LABELS.get(convention.label_type, "z")
-    first = "[0]" if convention.one_at_a_time and convention.reduction == "none" else ""
+    call = f"found{method}({', '.join([*passed, *code(binding.extras)])})"
+    picked = f"[{caller.output_index}]" * (len(convention.returns) > 1 and not caller.uses_sibling)
+    first = "[0]" * (convention.one_at_a_time and convention.reduction == "none")
     function = "derivative(" * caller.derivatives + "loss" + ")" * caller.derivatives
     lines += [
-        f"output = {function}(native(x){first}, native({labels}){first})",
-        f"return {to_numpy}",
+        f"\ndef loss({', '.join(names)}):\n    return {'-' * caller.negates}{call}{picked}\n",
+        *([f"arrays = arrays[0], {convert.__name__}(arrays[1])"] if convert else []),
+        f"output = {function}(*(put(array, {adapter.device!r}){first} for array in arrays))",
+        "return to_numpy(output).astype(float)",
     ]
-    return "\n".join(lines).strip()
+    return "\n".join(lines)
+
+
+def _source_of(*definitions: Any) -> str:
+    """With what they need from their modules."""
+    parts = (part for one in definitions for part in _standalone(one).split("\n\n\n"))
+    return "\n\n".join(dict.fromkeys(part.strip() for part in parts)) + "\n"
+
+
+@functools.cache
+def _standalone(definition: Any) -> str:
+    module = sys.modules[definition.__module__]
+    return standalone_source(definition.__name__, inspect.getsource(module))
 
 
 def _loader(candidate: Candidate, loaded_method: str | None) -> list[str]:
@@ -156,13 +111,6 @@ def _loader(candidate: Candidate, loaded_method: str | None) -> list[str]:
             f"found = importlib.import_module({'.'.join([*package, path.stem])!r}).{name}",
         ]
     return [*lines, "import runpy", f"found = eval({name!r}, runpy.run_path({relative(path)!r}))"]
-
-
-def _copy_of(function: Any) -> list[str]:
-    source = standalone_source(
-        function.__name__, inspect.getsource(sys.modules[function.__module__])
-    )
-    return [source, f"found = {function.__name__}"]
 
 
 def _executed(source: str, name: str) -> list[str]:

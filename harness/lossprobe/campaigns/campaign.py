@@ -8,14 +8,14 @@ from lossprobe.calling.registry import check_name
 from lossprobe.campaigns.stream import Stream
 from lossprobe.campaigns.writer import Writer
 from lossprobe.config.options import Settings
-from lossprobe.errors import FatalError, LossprobeError
+from lossprobe.errors import FatalError, LossprobeError, NotMeasured
 from lossprobe.gate import rules
 from lossprobe.gate.baselines import Baseline
 from lossprobe.measure.plan import plan
 from lossprobe.run.environment import describe_environment
 from lossprobe.run.job import Job
 from lossprobe.run.prepare import prepare
-from lossprobe.run.runner import add_omissions, omission_of
+from lossprobe.run.runner import add_skipped, error_of
 from lossprobe.workers.pool import Pool
 from lossprobe_reports.model import Result, Run, Skipped
 
@@ -52,7 +52,7 @@ def run_campaign(
         except FatalError:
             raise
         except LossprobeError as error:
-            visits[job] = _Visit(error=omission_of(job, error))
+            visits[job] = _Visit(error=error_of(job, error))
 
     for job in jobs:
         visit(job, seconds if len(jobs) == 1 else 0)
@@ -70,7 +70,7 @@ def run_campaign(
         if last.error:
             run.errors.append(last.error)
         else:
-            add_omissions(run, job, last.skipped, bool(results))
+            add_skipped(run, job, last.skipped, bool(results))
     run.environment = describe_environment(run) | pool.environment
     store.note_environment(run.environment)
     return run, settings
@@ -94,13 +94,11 @@ def _visit(
 
     check_name(job.candidate.name)
     pool.renew()
-    for prepared in prepare(pool, job, None, fingerprinted=True):
-        if isinstance(prepared, Skipped):
-            visit.skipped.append(prepared)
-        elif isinstance(usual := plan(prepared, settings), str):
-            visit.skipped.append(prepared.omission(usual))
-        else:
-            streams.append(Stream(store, pool, prepared, settings, usual, judge))
+    for prepared in prepare(pool, job, visit.skipped, fingerprinted=True):
+        try:
+            streams.append(Stream(store, pool, prepared, settings, plan(prepared, settings), judge))
+        except NotMeasured as why:
+            visit.skipped.append(prepared.case.skipped(why))
     store.note_environment(describe_environment(Run()) | pool.environment)
     start_up = time.monotonic() - start
     leave = min(end, start + (max(longest, min(start_up / _START_UP_SHARE, 4 * longest))))
@@ -115,7 +113,7 @@ def _visit(
         tick()
     for stream in streams:
         stream.conclude()
-    visit.keys = [each.key for each in streams if each.omission is None]
-    visit.skipped += [each.omission for each in streams if each.omission is not None]
+    visit.keys = [each.key for each in streams if each.skipped is None]
+    visit.skipped += [each.skipped for each in streams if each.skipped is not None]
     visit.staleness = min((each.staleness for each in streams if not each.finished), default=None)
     return visit

@@ -2,10 +2,14 @@
 
 import sqlite3
 import zlib
+from typing import Any
 
 import msgspec
 
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.kinds import Kind
+from lossprobe.scoring.tally import Layout, Point
+from lossprobe_reports.model import NOT_ALONE
 
 _KINDS_OF_1 = (
     *(Kind.OK, Kind.LOST_DIGITS, Kind.WRONG_VALUE, Kind.OUT_OF_RANGE, Kind.SWALLOWED_NAN),
@@ -22,23 +26,33 @@ _KINDS_OF_1 = (
 _REDEFINED = {Kind.LOST_DIGITS, Kind.WRONG_VALUE, Kind.OUT_OF_RANGE}
 
 
+def _point(*fields: Any, labelled: bool) -> Point:
+    """Schema 1 kept a row or a batch in a group beside x and z. Their coverage starts again."""
+    x, z, got, error, layout, _, detail = fields
+    example, alone = Example.of(*(x, z)[: 1 + labelled]), not detail.endswith(NOT_ALONE)
+    detail = detail.removesuffix(NOT_ALONE).removesuffix(", ")
+    return Point(x, z, example, got, error, Layout(*layout), None, detail, alone)
+
+
 def migrate_from_1(database: sqlite3.Connection) -> None:
     """Coverage carries on where it means what it did; elsewhere it is as after a change of code."""
     with database:
         database.execute("BEGIN")
-        for key, blob, variable in database.execute(
-            "SELECT key, state, json_extract(result, '$.variable') FROM streams"
+        for key, blob, variable, labels in database.execute(
+            "SELECT key, state, json_extract(result, '$.variable'), "
+            "json_array_length(result, '$.labels') FROM streams"
         ).fetchall():
             state = msgspec.msgpack.decode(zlib.decompress(blob))
             tallies = (state.get(name, {}).get("entries", ()) for name in ("swept", "searched"))
-            places = [place for entries in tallies for place, _ in entries]
-            for place in places:
+            cells = [pair for entries in tallies for pair in entries]
+            for place, cell in cells:
                 place[1] = int(_KINDS_OF_1[place[1]])
-            kinds = {place[1] for place in places}
+                cell[1:] = (_point(*point, labelled=bool(labels)) for point in cell[1:])
+            kinds = {place[1] for place, _ in cells}
             keeps = not kinds & _REDEFINED and (
                 variable == "x" or (variable == "p" and kinds == {Kind.OK})
             )
-            state["concluded"] = not (keeps and places)
+            state["concluded"] = not (keeps and cells)
             database.execute(
                 "UPDATE streams SET state = ?, fingerprint = iif(?, fingerprint, '') WHERE key = ?",
                 (zlib.compress(msgspec.msgpack.encode(state), 1), keeps, key),

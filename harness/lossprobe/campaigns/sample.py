@@ -27,5 +27,5 @@ class Sample:
         else:
             x = from_ordinals(scalars.stratified(rng, count, format, case.domain), format)
             z = np.resize([0, 1, 0.25][: 2 + case.takes_soft], count)
-        got, states = evaluator.outputs(x, z, np.zeros(count, bool))
+        got, states = evaluator.outputs(case.block(x, z))
         return hashlib.sha256(repr((got.tolist(), states.tolist())).encode()).hexdigest()

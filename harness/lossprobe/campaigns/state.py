@@ -1,6 +1,6 @@
 """What a campaign knows about one result, in the form in which it is stored.
 
-The layout of these classes, of `CellKey` and `Cell`, and `scoring.grid` are all part of the
+The layout of these classes, of those in `scoring.tally`, and `scoring.grid` are all part of the
  store's schema: a change to any of them needs a new version and a migration.
 """
 
@@ -9,7 +9,7 @@ import zlib
 import msgspec
 import numpy as np
 
-from lossprobe.catalog.functions import Interval
+from lossprobe.catalog.signature import Interval
 from lossprobe.scoring.tally import Cell, CellKey, Tally
 
 
@@ -22,7 +22,7 @@ class Packed(msgspec.Struct):
     def of(cls, tally: Tally) -> "Packed":
         used = np.flatnonzero(tally.histogram)
         bins = zip(used.tolist(), tally.histogram.flat[used].tolist(), strict=True)
-        return cls(list(tally.entries.items()), list(bins), tally.mpmath_points)
+        return cls(list(tally.cells.items()), list(bins), tally.mpmath_points)
 
     def unpack(self) -> Tally:
         tally = Tally(dict(self.entries), mpmath_points=self.mpmath_points)
@@ -41,7 +41,7 @@ class State(msgspec.Struct):
     seconds: float = 0.0
     seconds_at_last_gain: float = 0.0
     quarantine: tuple[Interval, ...] = ()
-    deaths: int = 0
+    failures: int = msgspec.field(default=0, name="deaths")
     complete: bool = True
     concluded: bool = True
     """Whether the stored result shows all that the tallies hold."""

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from lossprobe.errors import FatalError
-from lossprobe_reports.campaign import Coverage, Overview, StoredFinding
-from lossprobe_reports.json import upgrade
+from lossprobe_reports.campaign import Overview, Progress, StoredFinding
+from lossprobe_reports.migrations import upgrade
 from lossprobe_reports.model import Finding, Result, Run
 
 SCHEMA = 2
@@ -41,11 +41,13 @@ class StoreError(FatalError):
     """The store cannot be used, so the whole campaign stops."""
 
 
-def _upgraded(finding: Finding) -> Finding:
-    """One of schema 1 stays as it was written until it is seen again."""
-    if finding.onset is None:
-        upgrade(finding)
-    return finding
+def decoded(result: str, finding: str | None = None) -> Result:
+    """A stored result, with the one finding in place of its own if that is given."""
+    whole = msgspec.json.decode(result, type=Result)
+    if finding is not None:
+        whole.findings = [msgspec.json.decode(finding, type=Finding)]
+    upgrade(whole)
+    return whole
 
 
 class Reader:
@@ -101,9 +103,7 @@ class Reader:
             rows = database.execute(
                 "SELECT result FROM streams WHERE result IS NOT NULL ORDER BY rowid"
             )
-            results = [msgspec.json.decode(text, type=Result) for (text,) in rows]
-            for finding in (each for result in results for each in result.findings):
-                _upgraded(finding)
+            results = [decoded(text) for (text,) in rows]
             return Run(
                 results=results, environment=dict(database.execute("SELECT * FROM environment"))
             )
@@ -117,17 +117,9 @@ class Reader:
             findings = database.execute(
                 "SELECT id, status, first_seen, finding, result FROM findings ORDER BY id"
             )
-            return Overview(
-                [Coverage(*row) for row in streams],
-                [
-                    StoredFinding(
-                        number,
-                        status,
-                        seen,
-                        _upgraded(msgspec.json.decode(finding, type=Finding)),
-                        msgspec.json.decode(result, type=Result),
-                    )
-                    for number, status, seen, finding, result in findings
-                ],
-                database.execute("SELECT * FROM progress ORDER BY rowid").fetchall(),
-            )
+            stored = []
+            for number, status, seen, finding, text in findings:
+                result = decoded(text, finding)
+                stored.append(StoredFinding(number, status, seen, result.findings[0], result))
+            progress = database.execute("SELECT * FROM progress ORDER BY rowid").fetchall()
+            return Overview([Progress(*row) for row in streams], stored, progress)

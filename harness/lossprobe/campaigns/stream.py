@@ -15,17 +15,17 @@ from lossprobe.campaigns.state import Packed
 from lossprobe.campaigns.writer import Writer, identity_of
 from lossprobe.config import witnesses
 from lossprobe.config.options import Settings
-from lossprobe.errors import LossprobeError
+from lossprobe.errors import LossprobeError, NotMeasured
+from lossprobe.measure.case import Prepared
 from lossprobe.measure.gather import Collector
 from lossprobe.measure.plan import Plan, plan
 from lossprobe.measure.points import witness_tasks
 from lossprobe.measure.sweep import Sweep
-from lossprobe.run.capabilities import Prepared
-from lossprobe.run.findings import where_possible
 from lossprobe.run.result import conclude, refine_edges
+from lossprobe.scoring.coverage import Coverage, classes_of
 from lossprobe.scoring.floats import from_ordinals, to_ordinals
-from lossprobe.scoring.grid import LABEL_CLASSES, SOFT, label_class
-from lossprobe.scoring.kinds import SCORED, TESTED, UNMEASURED, Kind
+from lossprobe.scoring.grid import LABEL_CLASSES
+from lossprobe.scoring.kinds import SCORED, TESTED, Kind
 from lossprobe.scoring.tally import Tally
 from lossprobe.workers.pool import Pool
 from lossprobe_reports.json import as_text
@@ -37,6 +37,8 @@ _SWEEP_SLICES = 3  # for each slice of search, once a search has stopped yieldin
 
 
 class Stream:
+    """One result in a campaign, with its tallies and how far its sweep has come."""
+
     def __init__(
         self,
         store: Writer,
@@ -46,7 +48,7 @@ class Stream:
         usual: Plan,
         gate: Callable[[Result], None],
     ) -> None:
-        self._store, self._pool, self._admitted, self._settings = store, pool, prepared, settings
+        self._store, self._pool, self._prepared, self._settings = store, pool, prepared, settings
         self._usual, self._gate = usual, gate
         case, expected = prepared.case, prepared.case.expected
         self._scope = (
@@ -57,7 +59,9 @@ class Stream:
         self.key = repr((case.candidate.name, self._scope, expected.params, asked, given))
         self._sweep = self._sweep_plan()
         title = f"{case.candidate.name}, {self._scope}"
-        samples = where_possible(pool, [Sample(each.case) for each in prepared.paths])
+        samples = pool.map_or(
+            [Sample(path.case) for path in prepared.paths], lambda _, why: str(why)
+        )
         sums = expected.function.rows or any(each.case.reduces for each in prepared.paths)
         named = case.dtype_named and sums and expected.format.bits == 16  # see `is_beyond_format`
         behaviour = repr([samples, expected.scale, expected.guard, named])
@@ -72,11 +76,11 @@ class Stream:
         self._swept, self._searched = self.state.swept.unpack(), self.state.searched.unpack()
         self._sizes, self._slices, self._next_conclusion = {"sweep": pool.size, "search": 1}, 0, 0.0
         self._published_kinds: set[object] | None = None
-        self.omission: Skipped | None = None
+        self.skipped: Skipped | None = None
         """Set while none of its points could be judged."""
 
     def _sweep_plan(self) -> Plan | None:
-        case, settings = self._admitted.case, self._settings
+        case, settings = self._prepared.case, self._settings
         format = case.expected.format
         if settings.exhaustive:
             return self._usual if self._usual.exhaustive else None
@@ -90,15 +94,11 @@ class Stream:
             )
         try:
             swept = plan(
-                self._admitted, replace(settings, exhaustive=True, points=None, labels=labels)
+                self._prepared, replace(settings, exhaustive=True, points=None, labels=labels)
             )
         except LossprobeError:  # rows, or too many floats
             return None
-        return (
-            swept
-            if isinstance(swept, Plan) and swept.exhaustive and (format.bits == 16 or not slow)
-            else None
-        )
+        return swept if swept.exhaustive and (format.bits == 16 or not slow) else None
 
     def _sweep_tasks(self, count: int) -> list[Any]:
         first = self.state.sweep_tasks
@@ -114,32 +114,29 @@ class Stream:
     def _searching(self) -> bool:
         if self._usual.exhaustive:  # its one round is what `check` does
             return not self._settings.exhaustive and not self.state.search_rounds
-        return len(self._proven()) < len(
-            {label_class(0.5 if each is None else each) for each in self._usual.labels}
-        )
+        return not classes_of(self._usual.labels) <= self._proven()
 
     @property
     def finished(self) -> bool:
-        return Collector.gives_up_at(self.state.deaths) or not (self._sweeping or self._searching)
+        return Collector.gives_up_at(self.state.failures) or not (self._sweeping or self._searching)
 
     @property
     def staleness(self) -> float:
         """The stream with the least goes next: mostly the time since it last found anything."""
         return self.state.seconds - 0.75 * self.state.seconds_at_last_gain
 
-    def _proven(self) -> set[int]:
-        """The label classes of which every point that was asked for has been swept."""
-        if self._sweep is None or not self.state.complete or self._swept.count(*UNMEASURED):
-            return set()
-        labels = [each or 0.0 for each in self._sweep.labels]
+    def _coverage(self) -> Coverage:
+        if self._sweep is None:
+            return Coverage()
+        settings, labels = self._settings, self._sweep.labels
         done = self.state.swept_points * len(labels) // self._sweep.points
-        classes = set(map(label_class, labels[:done])) - set(map(label_class, labels[done:]))
-        every_soft = (
-            self._settings.labels
-            or self._settings.exhaustive
-            or self._admitted.case.expected.format.bits == 16
-        )
-        return classes if every_soft else classes - {SOFT}
+        narrow = self._prepared.case.expected.format.bits == 16
+        # Unless they are named or can all be swept, soft labels are never done with.
+        endless = () if settings.labels or settings.exhaustive or narrow else (None,)
+        return Coverage(labels[:done], (*labels[done:], *endless))
+
+    def _proven(self) -> set[int]:
+        return self._coverage().proven(self._swept, self.state.complete)
 
     def advance(self) -> int:
         """Runs and stores one slice of work. Returns its points."""
@@ -151,11 +148,11 @@ class Stream:
             or not state.search_rounds
             or self._slices % (2 if fresh else _SWEEP_SLICES + 1) == 0
         )
-        collector = self._gathering(self._searched if searches else self._swept)
+        collector = self._collector(self._searched if searches else self._swept)
         (self._search if searches else self._sweep_on)(collector)
-        state.quarantine, state.deaths, state.complete = (
+        state.quarantine, state.failures, state.complete = (
             collector.quarantine,
-            collector.deaths,
+            collector.failures,
             collector.complete,
         )
 
@@ -181,13 +178,13 @@ class Stream:
             self.conclude()
         return self._points() - before
 
-    def _gathering(self, tally: Tally) -> Collector:
+    def _collector(self, tally: Tally) -> Collector:
         state = self.state
-        return Collector(self._pool, tally, state.quarantine, state.deaths, state.complete)
+        return Collector(self._pool, tally, state.quarantine, state.failures, state.complete)
 
     def _sweep_on(self, collector: Collector) -> None:
         tasks = self._sweep_tasks(-(-self._sizes["sweep"] // self._pool.size) * self._pool.size)
-        collector.run(lambda: iter(tasks))
+        collector.run(lambda: tasks)
         self.state.sweep_tasks += len(tasks)
         self.state.swept_points += sum(each.points for each in tasks if isinstance(each, Sweep))
 
@@ -197,54 +194,49 @@ class Stream:
         stored = tuple(witnesses.read(text) for _, text in known)
         tasks = [
             task
-            for each in self._admitted.paths
-            for task in witness_tasks(self._usual.labels, each.case, settings, stored)
+            for each in self._prepared.paths
+            for task in witness_tasks(self._usual.labels, each.case, stored)
         ]
         for _ in range(1 if self._usual.exhaustive else self._sizes["search"]):
             seeded = replace(settings, seed=settings.seed + (state.search_rounds << 32))
-            tasks += plan(self._admitted, seeded).tasks()  # type: ignore[union-attr]
+            tasks += plan(self._prepared, seeded).tasks()
             state.search_rounds += 1
-        collector.run(lambda: iter(tasks))
+        collector.run(lambda: tasks)
         state.last_witness = known[-1][0] if known else state.last_witness
         if self._yield() != before:
-            refine_edges(collector, self._admitted, self._usual)
+            refine_edges(collector, self._prepared, self._usual)
 
     def _points(self) -> int:
         return self._swept.count(*TESTED) + self._searched.count(*TESTED)
 
     def _kinds(self) -> set[object]:
-        return {place[:2] for tally in (self._swept, self._searched) for place in tally.entries}
+        return {key[:2] for tally in (self._swept, self._searched) for key in tally.cells}
 
     def _yield(self) -> object:
         """Changes when a failure appears in a new cell, or a maximum grows in its second digit."""
-        entries = [
-            pair for tally in (self._swept, self._searched) for pair in tally.entries.items()
-        ]
+        cells = [pair for tally in (self._swept, self._searched) for pair in tally.cells.items()]
         errors = [
             max(
                 (
-                    entry.worst.error
-                    for place, entry in entries
-                    if place.label_class == each and place.kind in SCORED
+                    cell.worst.error
+                    for key, cell in cells
+                    if key.label_class == each and key.kind in SCORED
                 ),
                 default=0,
             )
             for each in range(LABEL_CLASSES)
         ]
-        return {place for place, _ in entries if place.kind != Kind.OK}, [
-            f"{each:.2g}" for each in errors
-        ]
+        return {key for key, _ in cells if key.kind != Kind.OK}, [f"{each:.2g}" for each in errors]
 
     def _combined(self, proven: set[int]) -> Tally:
         """In a proven class the sweep's counts are exact; a search adds only what it alone saw."""
         tally = Tally(mpmath_points=self._searched.mpmath_points)
         tally.absorb(self._swept)
-        for place, entry in self._searched.entries.items():
-            if place.label_class not in proven or (
-                (place.kind != Kind.OK or place.batched or place.path)
-                and place not in self._swept.entries
+        for key, cell in self._searched.cells.items():
+            if key.label_class not in proven or (
+                (key.kind != Kind.OK or key.batched or key.path) and key not in self._swept.cells
             ):
-                tally.add(place, entry)
+                tally.add(key, cell)
         for each in set(range(LABEL_CLASSES)) - proven:
             tally.histogram[each] += self._searched.histogram[each]
         return tally
@@ -253,25 +245,19 @@ class Stream:
         """Brings the stored result and findings up to date with the tallies."""
         if self.state.concluded:
             return
-        start, proven = time.monotonic(), self._proven()
+        start, usual = time.monotonic(), self._usual
         whole = self._sweep is not None and not self._sweeping and not self._searching
-        described = replace(self._usual, exhaustive=whole)
-        if whole and self._sweep is not None and self._sweep.labels != self._usual.labels:
-            described = replace(
-                described, remarks=(f"swept at all {len(self._sweep.labels):,} labels",)
-            )
-        result = conclude(
-            self._gathering(self._combined(proven)),
-            self._admitted,
-            self._settings,
-            described,
-            proven,
-        )
-        self._published_kinds = self._kinds()
-        self._next_conclusion = time.monotonic() + (time.monotonic() - start) / _CONCLUDING_SHARE
-        self.omission = self._admitted.omission(result) if isinstance(result, str) else None
-        if isinstance(result, str):
+        if whole and self._sweep is not None and self._sweep.labels != usual.labels:
+            usual = replace(usual, remarks=(f"swept at all {len(self._sweep.labels):,} labels",))
+        collector, self.skipped = self._collector(self._combined(self._proven())), None
+        try:
+            result = conclude(collector, self._prepared, self._settings, usual, self._coverage())
+        except NotMeasured as why:
+            self.skipped = self._prepared.case.skipped(why)
             return
+        finally:
+            self._published_kinds, now = self._kinds(), time.monotonic()
+            self._next_conclusion = now + (now - start) / _CONCLUDING_SHARE
         self._gate(result)
         texts: dict[str, list[str]] = {}
         for finding in result.findings:

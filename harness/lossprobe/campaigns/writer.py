@@ -8,11 +8,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
-
 from lossprobe.campaigns.migrations import migrate_from_1
 from lossprobe.campaigns.state import State
-from lossprobe.campaigns.store import TABLES, Reader, StoreError
+from lossprobe.campaigns.store import TABLES, Reader, StoreError, decoded
 from lossprobe_reports.json import encode
 from lossprobe_reports.model import Finding, Result
 
@@ -155,7 +153,7 @@ class Writer(Reader):
             (text,) = database.execute(
                 "SELECT result FROM streams WHERE key = ?", (key,)
             ).fetchone()
-            return msgspec.json.decode(text, type=Result) if text else None
+            return decoded(text) if text else None
 
     def witnesses_after(self, scope: str, last: int) -> list[tuple[int, str]]:
         with self._writing() as database:

@@ -9,13 +9,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-Definition = TypeVar("Definition", bound=Callable[..., Any])
-Interval = tuple[float, float]
-Params = tuple[tuple[str, float | None], ...]
+from lossprobe.catalog.signature import NON_NEGATIVE, REALS, UNIT, Argument, Interval, Signature
 
-REALS: Interval = (-math.inf, math.inf)
-UNIT: Interval = (0.0, 1.0)
-NON_NEGATIVE: Interval = (0.0, math.inf)
+Definition = TypeVar("Definition", bound=Callable[..., Any])
+Params = tuple[tuple[str, float | None], ...]
 
 
 @dataclass(frozen=True)
@@ -28,12 +25,12 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Function:
+    """A mathematical function that candidates are held to."""
+
     name: str
     summary: str
-    domain: Interval = REALS
+    signature: Signature
     range: Interval = NON_NEGATIVE
-    labelled: bool = True
-    rows: bool = False
     increasing: bool = False
     parameters: tuple[Parameter, ...] = ()
     compiled: bool = True
@@ -44,6 +41,18 @@ class Function:
         return self.name.replace("-", "_")
 
     @property
+    def domain(self) -> Interval:
+        return self.signature[0].range
+
+    @property
+    def labelled(self) -> bool:
+        return len(self.signature) > 1
+
+    @property
+    def rows(self) -> bool:
+        return not self.signature.is_scalar
+
+    @property
     def of_probabilities(self) -> bool:
         return self.domain == UNIT
 
@@ -51,38 +60,43 @@ class Function:
     def quantities(self) -> tuple[str, ...]:
         return ("value", "grad") if self.rows else ("value", "grad", "hess")
 
-    @property
-    def batch_width(self) -> int:
-        """The entries in one item of a batch that is reduced: rows there have two classes."""
-        return 2 if self.rows else 1
-
     def params(self, given: dict[str, float | None]) -> Params:
         return tuple((each.name, given.get(each.name, each.default)) for each in self.parameters)
 
+
+LABEL = Argument("z", "probs")
+_LOGIT, _PROBABILITY = Argument("x", "logits"), Argument("p", "probs")
+_LABEL_ROW = Argument("z", "simplex", ("C",))
+_UNARY, _BINARY = Signature([_LOGIT]), Signature([_LOGIT, LABEL])
 
 _TABLE = (
     Function(
         "bce-logits",
         "sigmoid cross-entropy of logits",
+        _BINARY,
         parameters=(Parameter("pos_weight", 1.0, (1e-12, 1e12)),),
     ),
-    Function("bce-probs", "binary cross-entropy of probabilities", domain=UNIT),
-    Function("sigmoid", "1 / (1 + exp(-x))", range=UNIT, labelled=False, increasing=True),
     Function(
-        "log-sigmoid", "log(sigmoid(x))", range=(-math.inf, 0.0), labelled=False, increasing=True
+        "bce-probs", "binary cross-entropy of probabilities", Signature([_PROBABILITY, LABEL])
     ),
-    Function("softplus", "log(1 + exp(x))", labelled=False, increasing=True),
+    Function("sigmoid", "1 / (1 + exp(-x))", _UNARY, UNIT, increasing=True),
+    Function("log-sigmoid", "log(sigmoid(x))", _UNARY, (-math.inf, 0.0), increasing=True),
+    Function("softplus", "log(1 + exp(x))", _UNARY, increasing=True),
     Function(
         "focal",
         "sigmoid cross-entropy times (1 - p_t)^gamma",
+        _BINARY,
         parameters=(Parameter("gamma", 2.0, (0.0, 16.0)), Parameter("alpha", None, UNIT)),
     ),
-    Function("softmax-ce", "softmax cross-entropy of rows of logits", rows=True),
+    Function(
+        "softmax-ce",
+        "softmax cross-entropy of rows of logits",
+        Signature([Argument("x", "logits", ("C",)), _LABEL_ROW]),
+    ),
     Function(
         "cross-entropy",
         "-sum(t * log(y)) of rows of probabilities",
-        domain=UNIT,
-        rows=True,
+        Signature([Argument("p", "simplex", ("C",)), _LABEL_ROW]),
         parameters=(Parameter("base", None, (1.001, 1e12)),),
     ),
 )

@@ -49,7 +49,8 @@ def fuzz(
     from lossprobe.campaigns.campaign import run_campaign
     from lossprobe.campaigns.writer import Writer
     from lossprobe.cli import output, projects
-    from lossprobe.run.runner import open_pool, progress_bar
+    from lossprobe.run.pools import open_pool
+    from lossprobe.run.runner import progress_bar
 
     project = projects.assemble(candidates, parsed, baseline, out)
     jobs, start = list(dict.fromkeys(project.jobs)), time.monotonic()

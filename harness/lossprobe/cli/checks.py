@@ -83,7 +83,7 @@ def explain(candidate: str, out: tuple[Path, ...], **flags: Any) -> int:
     from lossprobe.cli import projects
     from lossprobe.config import files
     from lossprobe.run import explanation
-    from lossprobe.run.runner import open_pool
+    from lossprobe.run.pools import open_pool
     from lossprobe_reports import wording
 
     job = projects.assemble((candidate,), parsed, None, out, gated=False).jobs[0]

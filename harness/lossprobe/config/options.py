@@ -3,168 +3,161 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from lossprobe.calling.convention import (
-    BUILDS,
-    LABEL_TYPES,
-    LIBRARIES,
-    ORDERS,
-    REDUCTIONS,
-    SHAPES,
-    Hints,
-)
-from lossprobe.catalog.functions import FUNCTIONS
+from lossprobe.catalog.functions import FUNCTIONS, Params
 from lossprobe.config import values
 from lossprobe.config.values import one_of, several, whole
 from lossprobe.errors import LossprobeError
+from lossprobe_references.formats import FORMATS, Format
 
-if TYPE_CHECKING:
-    from lossprobe_references.formats import Format
-
-DTYPES = ("float16", "bfloat16", "float32", "float64")
 QUANTITIES = ("value", "grad", "hess")
+LIBRARIES = ("numpy", "math", "torch", "jax", "tensorflow", "keras", "mlx")
 MOST_POINTS = 1 << 40
-
-
-@dataclass(frozen=True)
-class Settings:
-    dtype: tuple[str, ...] | None = None
-    function: str | None = None
-    param: tuple[tuple[str, float | None], ...] = ()
-    quantity: tuple[str, ...] | None = None
-    labels: tuple[float, ...] | None = None
-    logits: tuple[float, float] | None = None
-    inputs: str | None = None
-    at: tuple[tuple[float, ...], ...] | None = None
-    layout: tuple[int, int, int] | None = None
-    batch: int | None = None
-    exhaustive: bool = False
-    points: int | None = None
-    seed: int = 0
-    workers: int | None = None
-    scheduler: str | None = None
-    timeout: float = 10.0
-    max_ulp: float = 10.0
-    fail_on: str | None = None
-    """By default `wrong`; `lossy` with a stated budget, a baseline or `strict`."""
-    strict: bool = False
-    illustrated: bool = True
-    """Whether to take the timings and the heat map, which only reports show."""
-    baselined: bool = False
-    """Whether to measure the harm at the fixed inputs that a baseline compares."""
-    stored: bool = False
-    """Whether it is for a campaign, whose store counts sweep tasks of one size on any device."""
-    hints: Hints = Hints()  # noqa: RUF009 (frozen)
+_SHAPES = ("1d", "column", "row", "scalar", "2d")
+_LABEL_TYPES = ("float", "int", "dataset", "index", "sign")
+_ORDERS = ("logits,labels", "labels,logits")
 
 
 class Option(NamedTuple):
+    """One field of `Settings` or `Hints`, as users write it."""
+
     name: str
     parse: values.Parser
     metavar: str
     """Empty for a switch."""
     help: str
-    repeatable: bool = False
+
+    @property
+    def repeatable(self) -> bool:
+        return self.metavar == "K=V"
+
+
+def _option(parse: values.Parser, metavar: str, help: str, default: Any = None) -> Any:
+    return dataclasses.field(default=default, metadata={"option": (parse, metavar, help)})
+
+
+def _switch(help: str) -> Any:
+    return _option(values.switch, "", help, False)
 
 
 def _function(value: Any) -> str:
     return values.text(value) if ":" in values.text(value) else str(one_of(*FUNCTIONS)(value))
 
 
-MEASURING = (
-    Option("dtype", several(one_of(*DTYPES)), "LIST", f"{', '.join(DTYPES)}; all by default"),
-    Option(
-        "function",
-        _function,
-        "NAME",
-        "one from `lossprobe list`, or file.py:reference; inferred by default",
-    ),
-    Option(
-        "param",
-        values.assignments(values.number_or_none),
-        "K=V",
-        "a parameter of the function, such as gamma=2",
-        True,
-    ),
-    Option(
-        "quantity",
-        several(one_of(*QUANTITIES)),
-        "LIST",
-        "value, grad, hess; by default the value, and grad if it has one",
-    ),
-    Option(
-        "labels",
-        several(values.number(0, 1)),
-        "LIST",
-        "labels to test; by default 0, 1 and soft ones",
-    ),
-    Option("logits", values.interval, "LO:HI", "the range of inputs; by default the whole format"),
-    Option("inputs", values.text, "FILE", "replay the logits and labels in a .npy or .npz file"),
-    Option("at", values.point, "X,Z", "test one input"),
-    Option(
-        "layout",
-        values.layout,
-        "N:I:S",
-        "with --at: the array's length, the position and the stride",
-    ),
-    Option("batch", whole(1, values.MOST_ITEMS), "N", "with --at: reduce a batch of this many"),
-    Option(
-        "exhaustive", values.switch, "", "try every float32 input, as is the default in 16 bits"
-    ),
-    Option("points", whole(1, MOST_POINTS), "N", "the most points to test for each result"),
-    Option("seed", whole(0, 2**63 - 1), "N", "0 by default"),
-    Option("workers", whole(1, 1024), "N", "processes; by default one for each core"),
-    Option("scheduler", values.text, "ADDRESS", "run on this Dask cluster, not on local workers"),
-    Option("timeout", values.number(0.01, 1e6), "SECONDS", "one call's limit; 10 by default"),
-    Option(
-        "max-ulp",
-        values.number(0.5, 1e18),
-        "N",
-        "the error budget, which the gate then holds; 10 by default",
-    ),
-)
-CALLING = (
-    Option("library", one_of(*LIBRARIES), "NAME", ", ".join(LIBRARIES)),
-    Option("order", one_of(*ORDERS), "ORDER", " or ".join(ORDERS)),
-    Option(
-        "keywords",
-        several(values.text, 2),
-        "X,Z",
-        "the names of the parameters for logits and for labels",
-    ),
-    Option("shape", one_of(*SHAPES), "SHAPE", ", ".join(SHAPES)),
-    Option("label-type", one_of(*LABEL_TYPES), "TYPE", ", ".join(LABEL_TYPES)),
-    Option("reduction", one_of(*REDUCTIONS), "KIND", "what it returns: none, mean or sum"),
-    Option(
-        "returns",
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of how to call a candidate. None leaves a choice to the probes.
+
+    A campaign's store names its streams by these fields, in this order.
+    """
+
+    library: str | None = _option(one_of(*LIBRARIES), "NAME", ", ".join(LIBRARIES))
+    order: str | None = _option(one_of(*_ORDERS), "ORDER", " or ".join(_ORDERS))
+    keywords: tuple[str, ...] | None = _option(
+        several(values.text, 2), "X,Z", "the names of the parameters for logits and for labels"
+    )
+    shape: str | None = _option(one_of(*_SHAPES), "SHAPE", ", ".join(_SHAPES))
+    label_type: str | None = _option(one_of(*_LABEL_TYPES), "TYPE", ", ".join(_LABEL_TYPES))
+    reduction: str | None = _option(
+        one_of("none", "mean", "sum"), "KIND", "what it returns: none, mean or sum"
+    )
+    returns: tuple[str, ...] | None = _option(
         several(one_of(*QUANTITIES, "_"), 16, distinct=False),
         "LIST",
         "hand-written derivatives, such as grad,hess",
-    ),
-    Option("build", one_of(*BUILDS), "yes|no", "whether it is a class or factory to call first"),
-    Option(
-        "arg", values.assignments(values.as_code), "K=V", "a constructor or extra argument", True
-    ),
-    Option("log-likelihood", values.switch, "", "it returns the negative of the loss"),
-    Option("extract", values.switch, "", "run only the named definition and what it needs"),
-    Option(
-        "device",
-        one_of("cpu", "cuda"),
-        "NAME",
-        "cpu, or cuda for torch and JAX",
-    ),
-)
-GATING = (
-    Option(
-        "fail-on",
+    )
+    build: str | None = _option(
+        one_of("no", "yes"), "yes|no", "whether it is a class or factory to call first"
+    )
+    log_likelihood: bool = _switch("it returns the negative of the loss")
+    arg: tuple[tuple[str, str], ...] = _option(
+        values.assignments(values.as_code), "K=V", "a constructor or extra argument", ()
+    )
+    extract: bool = _switch("run only the named definition and what it needs")
+    device: str = _option(one_of("cpu", "cuda"), "NAME", "cpu, or cuda for torch and JAX", "cpu")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that is asked of one candidate."""
+
+    dtype: tuple[str, ...] | None = _option(
+        several(one_of(*FORMATS)), "LIST", f"{', '.join(FORMATS)}; all by default"
+    )
+    function: str | None = _option(
+        _function, "NAME", "one from `lossprobe list`, or file.py:reference; inferred by default"
+    )
+    param: Params = _option(
+        values.assignments(values.number_or_none),
+        "K=V",
+        "a parameter of the function, such as gamma=2",
+        (),
+    )
+    quantity: tuple[str, ...] | None = _option(
+        several(one_of(*QUANTITIES)),
+        "LIST",
+        "value, grad, hess; by default the value, and grad if it has one",
+    )
+    labels: tuple[float, ...] | None = _option(
+        several(values.number(0, 1)), "LIST", "labels to test; by default 0, 1 and soft ones"
+    )
+    logits: tuple[float, float] | None = _option(
+        values.interval, "LO:HI", "the range of inputs; by default the whole format"
+    )
+    inputs: str | None = _option(
+        values.text, "FILE", "test the logits and labels in a .npy or .npz file"
+    )
+    at: tuple[tuple[float, ...], ...] | None = _option(values.point, "X,Z", "test one input")
+    layout: tuple[int, int, int] | None = _option(
+        values.layout, "N:I:S", "with --at: the array's length, the position and the stride"
+    )
+    batch: int | None = _option(
+        whole(1, values.MOST_ITEMS), "N", "with --at: reduce a batch of this many"
+    )
+    exhaustive: bool = _switch("try every float32 input, as is the default in 16 bits")
+    points: int | None = _option(
+        whole(1, MOST_POINTS), "N", "the most points to test for each result"
+    )
+    seed: int = _option(whole(0, 2**63 - 1), "N", "0 by default", 0)
+    workers: int | None = _option(whole(1, 1024), "N", "processes; by default one for each core")
+    scheduler: str | None = _option(
+        values.text, "ADDRESS", "run on this Dask cluster, not on local workers"
+    )
+    timeout: float = _option(
+        values.number(0.01, 1e6), "SECONDS", "one call's limit; 10 by default", 10.0
+    )
+    max_ulp: float = _option(
+        values.number(0.5, 1e18),
+        "N",
+        "the error budget, which the gate then holds; 10 by default",
+        10.0,
+    )
+    fail_on: str | None = _option(
         one_of("lossy", "wrong", "broken"),
         "VERDICT",
         "lossy, wrong or broken; wrong, unless there is a budget or a baseline",
-    ),
-    Option("strict", values.switch, "", "fail on lossy results, extreme inputs and notes too"),
-)
-OPTIONS = {each.name.replace("-", "_"): each for each in (*MEASURING, *CALLING, *GATING)}
-_HINTS = {each.name for each in dataclasses.fields(Hints)}
+    )
+    strict: bool = _switch("fail on lossy results, extreme inputs and notes too")
+    illustrated: bool = True
+    """Whether to take the timings and the heat map, which only reports show."""
+    baselined: bool = False
+    """Whether to measure the harm at the fixed inputs that a baseline compares."""
+    stored: bool = False
+    """Whether it is for a campaign, whose store counts sweep tasks of one size on any device."""
+    hints: Hints = Hints()
+
+
+def _options_of(holder: type) -> list[Option]:
+    fields = (field for field in dataclasses.fields(holder) if field.metadata)
+    return [Option(field.name.replace("_", "-"), *field.metadata["option"]) for field in fields]
+
+
+CALLING = _options_of(Hints)
+GATING = [option for option in _options_of(Settings) if option.name in ("fail-on", "strict")]
+MEASURING = [option for option in _options_of(Settings) if option not in GATING]
+OPTIONS = {option.name.replace("-", "_"): option for option in (*MEASURING, *CALLING, *GATING)}
+_HINTS = {field.name for field in dataclasses.fields(Hints)}
 _CONFLICTS = (
     ("exhaustive", "points"),
     ("order", "keywords"),
@@ -206,9 +199,7 @@ def parse(
     return parsed
 
 
-def format_named(dtype: str) -> "Format":
-    from lossprobe_references.formats import FORMATS  # loads mpmath, which --help can do without
-
+def format_named(dtype: str) -> Format:
     return FORMATS[parse({"dtype": [dtype]}, prefix="")["dtype"][0]]
 
 

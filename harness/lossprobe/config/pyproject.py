@@ -5,13 +5,27 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from lossprobe.config import files, options, values
+import msgspec
+
+from lossprobe.config import files, options
 from lossprobe.errors import LossprobeError
 from lossprobe.loading.specs import is_file_spec
 
-_OWN_KEYS = ("candidates", "baseline", "out")
+_Text = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]+$")]
+
+
+class _Table(msgspec.Struct):
+    """The keys that are no options."""
+
+    candidates: list[_Text | dict[str, Any]] | _Text | dict[str, Any] = []
+    baseline: _Text | None = None
+    out: list[_Text] | _Text = []
+
+
+class _Entry(msgspec.Struct):
+    name: _Text
 
 
 @dataclass
@@ -55,17 +69,13 @@ def read(path: Path) -> Config:
         tools = tomllib.loads(files.read_text(path)).get("tool", {})
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise LossprobeError(f"{path} is not valid TOML: {error}") from None
-    table = tools.get("lossprobe", {}) if isinstance(tools, dict) else {}
     try:
-        return _parse(table, path.parent)
-    except (LossprobeError, ValueError) as error:
+        return _parse(tools.get("lossprobe", {}) if isinstance(tools, dict) else {}, path.parent)
+    except (LossprobeError, msgspec.ValidationError) as error:
         raise LossprobeError(f"{path}, [tool.lossprobe]: {error}") from None
 
 
 def _parse(table: Any, folder: Path) -> Config:
-    if not isinstance(table, dict):
-        raise ValueError("it must be a table")
-
     def located(spec: str) -> str:
         return os.path.normpath(folder / spec) if is_file_spec(spec) else spec
 
@@ -79,23 +89,14 @@ def _parse(table: Any, folder: Path) -> Config:
             parsed["function"] = located(parsed["function"])
         return parsed
 
-    def text(key: str, value: Any) -> str:
-        try:
-            return values.text(value)
-        except ValueError as error:
-            raise ValueError(f"{key} {error}") from None
-
-    def listed(key: str) -> list[Any]:
-        value = table.get(key, [])
+    def listed(value: Any) -> list[Any]:
         return value if isinstance(value, list) else [value]
 
-    config = Config(
-        settings(table, _OWN_KEYS), out=tuple(folder / text("out", each) for each in listed("out"))
+    own = msgspec.convert(table, _Table)
+    entries = ({"name": one} if isinstance(one, str) else one for one in listed(own.candidates))
+    return Config(
+        settings(table, _Table.__struct_fields__),
+        [(located(msgspec.convert(one, _Entry).name), settings(one, ("name",))) for one in entries],
+        folder / own.baseline if own.baseline else None,
+        tuple(folder / path for path in listed(own.out)),
     )
-    for each in listed("candidates"):
-        entry = each if isinstance(each, dict) else {"name": each}
-        own = settings(entry, ("name",))
-        config.candidates.append((located(text("a candidate's name", entry.get("name"))), own))
-    if "baseline" in table:
-        config.baseline = folder / text("baseline", table["baseline"])
-    return config

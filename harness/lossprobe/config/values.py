@@ -8,7 +8,9 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 Parser = Callable[[Any], Any]
 
@@ -26,10 +28,17 @@ def text(value: Any) -> str:
     return str(os.fspath(value))
 
 
-def switch(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError(f"must be true or false, not {value!r}")
-    return value
+def _checked(kind: Any, wanted: str, prepare: Parser, strict: bool = True) -> Parser:
+    def parse(value: Any) -> Any:
+        try:
+            return msgspec.convert(prepare(value), kind, strict=strict)
+        except msgspec.ValidationError:
+            raise ValueError(f"must be {wanted}, not {value!r}") from None
+
+    return parse
+
+
+switch = _checked(bool, "true or false", lambda value: value)
 
 
 def any_float(value: Any) -> float:
@@ -42,23 +51,13 @@ def any_float(value: Any) -> float:
 
 
 def number(low: float, high: float) -> Parser:
-    def parse(value: Any) -> float:
-        if not low <= any_float(value) <= high:
-            raise ValueError(f"must be from {low:g} to {high:g}, not {value}")
-        return any_float(value)
-
-    return parse
+    kind = Annotated[float, msgspec.Meta(ge=low, le=high)]
+    return _checked(kind, f"from {low:g} to {high:g}", any_float)
 
 
 def whole(low: int, high: int) -> Parser:
-    def parse(value: Any) -> int:
-        digits = isinstance(value, str) and re.fullmatch(r"[0-9]{1,30}", value)
-        parsed = int(value) if digits or type(value) is int else any_float(value)
-        if not low <= parsed <= high or parsed != int(parsed):
-            raise ValueError(f"must be a whole number from {low} to {high:,}, not {value}")
-        return int(parsed)
-
-    return parse
+    kind, wanted = Annotated[int, msgspec.Meta(ge=low, le=high)], f"from {low} to {high:,}"
+    return _checked(kind, f"a whole number {wanted}", lambda n: str(n).replace("_", ""), False)
 
 
 def one_of(*choices: str) -> Parser:
@@ -104,14 +103,10 @@ def interval(value: Any) -> tuple[float, float]:
 
 def assignments(each: Parser) -> Parser:
     def parse(value: Any) -> tuple[tuple[str, Any], ...]:
-        pairs = list(value.items()) if isinstance(value, Mapping) else []
-        for item in (
-            []
-            if isinstance(value, Mapping)
-            else [value]
-            if isinstance(value, str)
-            else _items(value, "")
-        ):
+        pairs, texts = [], [value] if isinstance(value, str) else _items(value, "")
+        if isinstance(value, Mapping):
+            pairs, texts = list(value.items()), []
+        for item in texts:
             name, equals, setting = text(item).partition("=")
             if not equals:
                 raise ValueError(f"must be NAME=VALUE, not {item!r}")

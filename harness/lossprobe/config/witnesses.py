@@ -1,11 +1,18 @@
 """A witness as one line of text, for baselines and stores: `17,1`, `0,1 --batch 150`."""
 
+from typing import NamedTuple
+
 from lossprobe.config import values
 from lossprobe_reports import numbers
 from lossprobe_reports.model import Witness
 
-Given = tuple[tuple[tuple[float, ...], ...], tuple[int, int, int] | None, int | None]
-"""The values of --at, --layout and --batch."""
+
+class Given(NamedTuple):
+    """The values of --at, --layout and --batch."""
+
+    at: tuple[tuple[float, ...], ...]
+    layout: tuple[int, int, int] | None = None
+    batch: int | None = None
 
 
 def at_text(witness: Witness, dtype: str) -> str:
@@ -26,7 +33,7 @@ def read(text: str) -> Given:
     if extra:
         values.one_of("layout", "batch")(flag)
     layout = values.layout(value) if flag == "layout" else None
-    return (
+    return Given(
         values.point(at),
         layout,
         values.whole(1, values.MOST_ITEMS)(value) if flag == "batch" else None,

@@ -1,4 +1,4 @@
-"""Finds the operation that does the damage, by replaying a trace with parts of it made exact.
+"""Finds the operation that does the damage, by evaluating a trace with parts of it made exact.
 
 Let every operation up to step k give what it really computed, and every later one be exact. The
 guilty step is the last k at which the outcome turns from good to as bad as the real one. An
@@ -27,7 +27,7 @@ _LARGEST_EPSILON = 1e-3
 _ROUNDING_ULPS = (
     16  # past this, an operation is at fault in itself, however small its inputs' errors
 )
-_MOST_SCANNED = 100  # steps; each try replays the whole trace, so a long loop is bisected
+_MOST_SCANNED = 100  # steps; each try evaluates the whole trace, so a long loop is bisected
 _LOPSIDED = 4  # an addend this many times the smaller loses its last bits
 
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import linecache
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -17,9 +18,10 @@ from lossprobe.graph.trace import Node, Opaque, Trace, same
 from lossprobe.loading.upload import shown
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import Evaluator
-from lossprobe.scoring.judge import Score, judge
+from lossprobe.scoring.judge import Score
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Layout, Point
+from lossprobe.workers.pool import Pool
 from lossprobe_references.precision import Real, context, decimal
 from lossprobe_reports import numbers
 from lossprobe_reports.model import Cause, Diagnosis, Operation
@@ -40,19 +42,19 @@ class Diagnose:
         evaluator, point = Evaluator(dataclasses.replace(self.case, convention=looped)), self.point
 
         def output_at(x: float) -> float | None:
-            moved = point._replace(x=x)
+            moved = point.moved(x)
             with contextlib.suppress(Raised):
-                return evaluator.replay(moved) if evaluator.allows(moved) else None
+                return evaluator.output_at(moved) if self.case.allows(moved) else None
             return None
 
-        ruling = self._rule(point.got)
+        score = self._score(point.got)
         diagnosis = Diagnosis(
-            symptom=plateau(evaluator.expected, point, float(ruling.exact), output_at)
+            symptom=plateau(evaluator.expected, point, float(score.exact), output_at)
         )
         exact_trace, blames = None, []
         try:
-            exact_trace = self._exact_trace(evaluator, ruling)
-            if ruling.kind != Kind.OK:
+            exact_trace = self._exact_trace(evaluator, score)
+            if score.kind != Kind.OK:
                 blames = exact_trace.blame()
         except Opaque as reason:
             place = reason.node and reason.node.source and f" at {_place(reason.node)}"
@@ -65,19 +67,11 @@ class Diagnose:
         ]
         return diagnosis
 
-    def _rule(self, got: float) -> Score:
-        point = self.point
-        return judge(
-            self.case.expected,
-            point.x,
-            point.z,
-            got,
-            point.group,
-            self.case.convention.reduction,
-        )
+    def _score(self, got: float) -> Score:
+        return self.case.judge(self.point._replace(got=got))
 
-    def _exact_trace(self, evaluator: Evaluator, ruling: Score) -> ExactTrace:
-        caller, point, group = evaluator.caller, self.point, self.point.group
+    def _exact_trace(self, evaluator: Evaluator, score: Score) -> ExactTrace:
+        caller, point, example = evaluator.caller, self.point, self.point.example
         if caller.adapter.name not in _TRACED:
             raise Opaque(
                 "operations are traced in NumPy, torch and JAX, and it runs on "
@@ -85,17 +79,14 @@ class Diagnose:
             )
         if point.layout != Layout():
             raise Opaque("it fails only in some array layouts")
-        x, z = (np.array([each]) for each in (point[:2] if group is None else group[:2]))
-        if group is not None and group.batch is not None:
-            x, z = evaluator.batch_arrays(group, group.batch)
-        elif caller.convention.looped and caller.convention.reduction == "none":
-            x, z = x[0, ...], z[0, ...]
-        x, z = x.astype(evaluator.dtype), caller.labels_as_given(z.astype(evaluator.dtype))
+        block = [array.astype(evaluator.dtype) for array in example.block(example.batch or 1)]
+        if caller.convention.looped and caller.convention.reduction == "none":
+            block = [array[0, ...] for array in block]
         trace, tracer = Trace(), import_module(f"lossprobe.backends.{caller.adapter.name}.tracer")
 
         def traced() -> Any:
             try:
-                natives = map(caller.adapter.to_native, (x, np.asarray(z)))
+                natives = caller.natives(block)
                 return tracer.run(trace, caller.loss, *natives)
             except Opaque as reason:  # or the guard would take it for the candidate's exception
                 return reason
@@ -106,18 +97,18 @@ class Diagnose:
             raise Opaque(f"it does not run under tracing ({error})") from None
         if isinstance(outputs, Opaque):
             raise outputs
-        output: Node = outputs.flat[(group and group.element) or 0]
+        output: Node = outputs.flat[point.element or 0]
         sign = -1 if caller.negates else 1
         if (
             not same(sign * output.computed, point.got)
-            and self._rule(sign * output.computed).kind != ruling.kind
+            and self._score(sign * output.computed).kind != score.kind
         ):
             raise Opaque(
                 "one operation at a time it gives another result, so its compiler has a part in it"
             )
 
-        sizes = [abs(each) for each in x.astype(float).flat if math.isfinite(each)]
-        reach = max(sizes, default=0) if group is None else np.ptp([0, *sizes]) * 2
+        sizes = [abs(each) for each in example.values[0] if math.isfinite(each)]
+        reach = max(sizes, default=0) if example.is_scalar else np.ptp([0, *sizes]) * 2
         mp = context(
             _SPARE_BITS
             + 2 * evaluator.expected.format.emax
@@ -125,19 +116,19 @@ class Diagnose:
         )
 
         def misses(value: Real) -> float:
-            if not mp.isfinite(value) or not mp.isfinite(ruling.exact):
-                return 0 if mp.nstr(sign * value) == mp.nstr(ruling.exact) else math.inf
+            if not mp.isfinite(value) or not mp.isfinite(score.exact):
+                return 0 if mp.nstr(sign * value) == mp.nstr(score.exact) else math.inf
             if evaluator.expected.format.overflows(
                 value
-            ) and not evaluator.expected.format.overflows(ruling.exact):
+            ) and not evaluator.expected.format.overflows(score.exact):
                 return math.inf
             # A note may be within the budget, and then the real error itself is the bar.
-            allowed = min(evaluator.expected.budget, ruling.error / 2 or math.inf) * ruling.ulp
-            return float(min(abs(sign * value - ruling.exact) / allowed, 1e300))
+            allowed = min(evaluator.expected.budget, score.error / 2 or math.inf) * score.ulp
+            return float(min(abs(sign * value - score.exact) / allowed, 1e300))
 
         exact_trace = ExactTrace(trace, output, mp, misses)
         if reach > _FARTHEST and misses(exact_trace.exact.get(output, mp.nan)) > 1:
-            raise Opaque("the input is too large to replay exactly; try --at with a smaller one")
+            raise Opaque("the input is too large to evaluate exactly; try --at with a smaller one")
         return exact_trace
 
     def _operations(self, exact_trace: ExactTrace, blamed: set[Node]) -> list[Operation]:
@@ -178,3 +169,7 @@ def _place(node: Node) -> str:
 
 def _code(node: Node) -> str:
     return linecache.getline(*node.source).strip() if node.source else ""
+
+
+def diagnose(pool: Pool, tasks: Sequence[Diagnose]) -> list[Diagnosis]:
+    return pool.map_or(tasks, lambda _, error: Diagnosis(untraced=f"tracing failed ({error})"))

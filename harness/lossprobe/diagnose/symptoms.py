@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 
+from lossprobe.measure.bracket import find_edge
 from lossprobe.scoring.expected import Expected
-from lossprobe.scoring.floats import from_ordinals, snap, to_ordinals
+from lossprobe.scoring.floats import snap
 from lossprobe.scoring.tally import Point
 
 _FURTHER = (1.25, 2, 4, 16)
@@ -17,26 +18,21 @@ def plateau(
     """Describes the range beyond the witness, if the output is the same all through it."""
     format, of_probabilities = expected.format, expected.function.of_probabilities
     centre = 0.5 if of_probabilities else 0.0
-    if point.group is not None or not math.isfinite(point.x) or point.x == centre:
+    if not point.example.is_scalar or not math.isfinite(point.position) or point.position == centre:
         return None
 
     def is_flat(x: float) -> bool:
         return repr(output_at(x)) == repr(point.got)
 
-    end = float(point.x > centre)
+    end = float(point.position > centre)
     further = [
-        end + (point.x - end) / each if of_probabilities else point.x * each for each in _FURTHER
+        end + (point.position - end) / each if of_probabilities else point.position * each
+        for each in _FURTHER
     ]
     finite = [x for x in snap(further, format).tolist() if math.isfinite(x)]
-    if not all(map(is_flat, [point.x, *finite])) or is_flat(centre):
+    if not all(map(is_flat, [point.position, *finite])) or is_flat(centre):
         return None
-    inner, outer = to_ordinals([centre, point.x], format).tolist()
-    while abs(outer - inner) > 1:
-        middle = (inner + outer) // 2
-        inner, outer = (
-            (inner, middle) if is_flat(float(from_ordinals(middle, format))) else (middle, outer)
-        )
-    edge = float(from_ordinals(outer, format))
+    edge = find_edge(centre, point.position, format, 1, lambda xs: int(not is_flat(xs[0])))
     place = f"beyond x = {edge:.3g}"
     if of_probabilities:
         nearness = "at" if edge == end else f"within {abs(edge - end):.1g} of"
@@ -48,7 +44,7 @@ def plateau(
     if (
         expected.quantity == "value"
         and expected.function.labelled
-        and point.z in (0, 1)
+        and point.label in (0, 1)
         and 1 < point.got < -math.log(format.smallest)
     ):
         floor = f"{math.exp(-point.got):.0e}".replace("e-0", "e-")

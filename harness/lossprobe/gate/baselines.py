@@ -14,9 +14,11 @@ import msgspec
 from lossprobe.calling.infer import Pin
 from lossprobe.catalog.functions import FUNCTIONS
 from lossprobe.config import files, values, witnesses
+from lossprobe.config.witnesses import Given
 from lossprobe.errors import LossprobeError
 from lossprobe.loading.specs import is_file_spec
-from lossprobe.run.job import Job, Witnesses
+from lossprobe.run.job import Job
+from lossprobe_references.formats import FORMATS
 from lossprobe_reports import wording
 from lossprobe_reports.json import as_text
 from lossprobe_reports.model import VERDICT_OF_KIND, Finding, Result
@@ -38,9 +40,11 @@ class Accepted(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class BaselineEntry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """What is accepted of one candidate, in one dtype, for one quantity."""
+
     candidate: str
     function: str
-    dtype: Literal["float16", "bfloat16", "float32", "float64"]
+    dtype: str
     quantity: Literal["value", "grad", "hess"]
     labels: list[Literal["0", "1", "soft", "hard", "none"]]
     accepted: list[Accepted]
@@ -96,6 +100,7 @@ class Baseline:
                     raise ValueError(f"it lists {' '.join(entry.key)} twice")
                 if not 0 < abs(entry.pin.scale) < math.inf:
                     raise ValueError(f"{entry.function} has no usable factor")
+                values.one_of(*FORMATS)(entry.dtype)
                 for each in entry.accepted:
                     values.one_of(*VERDICT_OF_KIND)(each.kind)
                     list(map(ends_of, each.ranges)), list(map(witnesses.read, each.witnesses))
@@ -143,7 +148,7 @@ class Baseline:
             applied.append(Job(job.candidate, settings, self.witnesses_of(job.candidate.name), pin))
         return applied
 
-    def witnesses_of(self, candidate: str) -> tuple[tuple[str, str, Witnesses], ...]:
+    def witnesses_of(self, candidate: str) -> tuple[tuple[str, str, tuple[Given, ...]], ...]:
         return tuple(
             (
                 entry.dtype,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from lossprobe.gate import version_1
 from lossprobe.gate.baselines import Baseline, ends_of, labels_of
 from lossprobe.scoring.kinds import MATERIAL_SHARE, MATERIAL_ULPS
+from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers
 from lossprobe_reports.changes import clearly_larger
 from lossprobe_reports.model import VERDICT_OF_KIND, Finding, Result
@@ -60,7 +61,7 @@ def growth(baseline: Baseline, result: Result) -> str | None:
     entry = baseline.entries.get(baseline.key_of(result))
     if entry is None or entry.is_of_version_1:
         return None
-    least = max(MATERIAL_SHARE, MATERIAL_ULPS * 2.0 ** (1 - numbers.GRIDS[result.dtype][0]))
+    least = max(MATERIAL_SHARE, MATERIAL_ULPS * 2.0 ** (1 - FORMATS[result.dtype].precision))
 
     def text(share: float | None) -> str:
         return "no answer" if share is None else f"off by {share:.2%}" if share else "no harm"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from lossprobe.config import witnesses
 from lossprobe.gate.baselines import Accepted
-from lossprobe_reports import numbers
+from lossprobe_references.formats import FORMATS
 from lossprobe_reports.model import Finding, Result
 
 _FORMER_KINDS = {
@@ -50,6 +50,6 @@ def comes_nearer(finding: Finding, result: Result, known: Sequence[Accepted]) ->
     if isinstance(now, list):  # shrinking a row can stop far from the onset, so only the ordinary
         size = float.fromhex(finding.range[0])
         return finding.verdict == "broken" and 8 * max(size, 1) <= min(before, 32)
-    gross = finding.witness.ulp >= 2.0 ** (numbers.GRIDS[result.dtype][0] - 3)
+    gross = finding.witness.ulp >= 2.0 ** (FORMATS[result.dtype].precision - 3)
     hard = finding.kind == "wrong-value" and finding.label_class != "soft"
     return hard and gross and 3 * max(abs(float.fromhex(now)), 1) < before <= 1024

@@ -5,15 +5,16 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from lossprobe.catalog.functions import Function
-from lossprobe.config.options import DTYPES
 from lossprobe.config.values import MOST_ITEMS
 from lossprobe.errors import LossprobeError
-from lossprobe.measure.given import Stored
+from lossprobe.scoring.floats import Array
+from lossprobe_references.formats import FORMATS
 
 # Names that can only mean the loss's own arguments, and then names that features may have too.
 _INPUT_NAMES = (
@@ -23,6 +24,20 @@ _INPUT_NAMES = (
 _LABEL_NAMES = "labels?|targets?|y_true", "z|y|t|arr_1"
 _SAMPLE = 4096  # entries, to tell what an array holds
 _MOST_BYTES = 1 << 38
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An array in a .npy file, or one field or column of it."""
+
+    path: Path
+    part: str | int | None = None
+
+    def open(self) -> Array:
+        array: Array = np.load(self.path, mmap_mode="r", allow_pickle=False)
+        if self.part is None:
+            return array
+        return array[self.part] if isinstance(self.part, str) else array[:, self.part]
 
 
 class InputFile:
@@ -44,7 +59,7 @@ class InputFile:
             if not array.size:
                 raise LossprobeError(f"{name} holds an empty array")
         dtype = arrays[0].dtype.name
-        self.dtypes = (dtype,) if dtype in DTYPES else None
+        self.dtypes = (dtype,) if dtype in FORMATS else None
 
     def _find(self, path: Path, scratch: Path) -> tuple[Stored, Stored | None]:
         if not zipfile.is_zipfile(path):

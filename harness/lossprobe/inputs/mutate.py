@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lossprobe.catalog.functions import Interval
+from lossprobe.catalog.signature import Interval
 from lossprobe.scoring.floats import Floats, finite_ordinals, from_ordinals, to_ordinals
 from lossprobe_references.formats import Format
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lossprobe.catalog.functions import Interval
+from lossprobe.catalog.signature import Interval
 from lossprobe.inputs.draw import draw_examples
 from lossprobe.scoring.floats import Floats, snap, step
 from lossprobe_references.formats import Format

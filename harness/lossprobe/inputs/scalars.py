@@ -6,8 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lossprobe.catalog.functions import Interval
-from lossprobe.scoring.floats import Floats, Integers, from_ordinals, snap, step, to_ordinals
+from lossprobe.catalog.signature import Interval
+from lossprobe.scoring.floats import (
+    Floats,
+    Integers,
+    finite_ordinals,
+    from_ordinals,
+    snap,
+    step,
+    to_ordinals,
+)
 from lossprobe_references.formats import FORMATS, Format
 
 ORDINARY: Interval = (2.0**-8, 2.0**10)
@@ -52,7 +60,7 @@ def _strata(format: Format, domain: Interval) -> tuple[Integers, Floats, Floats]
     cuts = [powers, -powers, np.zeros(1)]
     if 0 < domain[1] < math.inf:  # probabilities crowd against 1 as they do against 0
         cuts.append(domain[1] * (1 - 2.0 ** -np.arange(1, format.precision + 1)))
-    low, high = to_ordinals(np.clip(domain, -format.largest, format.largest), format)
+    low, high = finite_ordinals(domain, format)
     inner = np.clip(to_ordinals(np.concatenate(cuts), format), low, high)
     edges = np.unique(np.concatenate([[low, high + 1], inner]))
     middles = np.abs(from_ordinals(edges[:-1] + np.diff(edges) // 2, format))
@@ -97,6 +105,10 @@ def listed_soft_labels(format: Format) -> tuple[float, ...]:
     wanted = [below_one, format.smallest, 0.1, 0.9, 0.5, 0.3, 0.75, 0.95, 0.99, 0.999, 0.01, 0.001]
     wanted += [1 - below_one, format.smallest_normal, 0.05, 0.999999]
     return tuple(dict.fromkeys(each for each in snap(wanted, format).tolist() if 0 < each < 1))
+
+
+def swept_soft_labels(format: Format) -> tuple[float, ...]:
+    return listed_soft_labels(format)[: 14 if format.bits == 16 else 4]
 
 
 def soft_labels(rng: np.random.Generator, count: int, format: Format) -> Floats:

@@ -42,3 +42,10 @@ def local_modules() -> list[ModuleType]:
         and Path(file).is_absolute()
         and not is_installed(file)
     ]
+
+
+class HasNoUserCode:
+    """A task: whether a worker holds nothing that could have changed on disk."""
+
+    def run(self) -> bool:
+        return not local_modules()

@@ -5,25 +5,21 @@ only inputs that pass on their own, so that a finding here is the reduction's fa
 none, inputs that only lose digits.
 """
 
-import contextlib
-import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lossprobe.calling.caller import Raised
 from lossprobe.inputs import scalars
 from lossprobe.inputs.draw import draw_examples
-from lossprobe.measure.case import Case, Labels
+from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import LENGTHS, Evaluator
-from lossprobe.measure.row_search import row_point
+from lossprobe.scoring.coverage import Labels
+from lossprobe.scoring.example import Block, Example
 from lossprobe.scoring.floats import snap
-from lossprobe.scoring.judge import judge, telltale
 from lossprobe.scoring.kinds import Kind
-from lossprobe.scoring.tally import Group, Point, Tally
-from lossprobe.scoring.truth import exact_of_item
+from lossprobe.scoring.tally import Tally
+from lossprobe.scoring.truth import exact_of
 
 LARGEST_BATCH = 1 << 20
 # Any float32 mean overflows on logits near the largest float, which tells a user nothing.
@@ -50,90 +46,59 @@ class Batches:
     points: int = 0
 
     def run(self) -> Tally:
-        from hypothesis import strategies
-
-        evaluator = Evaluator(self.case)
-        passing = (
-            self._passing_rows if evaluator.expected.function.rows else self._passing_points
-        )(evaluator)
-        own_share = evaluator.expected.budget * _OWN_SHARE
-        pool = [item for item, error in passing if error <= own_share] or [*dict(passing)]
-        if not pool:
+        evaluator, case = Evaluator(self.case), self.case
+        passing = self._passing_items(evaluator)
+        own_share = case.expected.budget * _OWN_SHARE
+        items = [item for item, error in passing if error <= own_share] or [*dict(passing)]
+        if not items:
             return evaluator.finish()
-        if evaluator.expected.quantity != "value":
-            spread = pool[:: -(-len(pool) // _GRADIENT_ITEMS)]
-            for point in gradient_points(batch_point(spread, LENGTHS[1])):
-                evaluator.measure_alone(point)
-            return evaluator.finish()
-        usual = (
-            LENGTHS[1:] if evaluator.caller.adapter.compiles else (2, 31, 256, 1000, 4099, 1 << 16)
-        )
-        sizes = (*(size for size in usual if size < self.largest), self.largest)
-        built = strategies.tuples(
-            strategies.lists(strategies.sampled_from(pool), min_size=1, max_size=8),
-            strategies.sampled_from(sizes),
-        )
-        hardest = max(pool, key=lambda item: abs(exact_of_item(evaluator.expected, item)))
-        batches = [([item], size) for item in (pool[0], hardest) for size in sizes]
-        batches += [(pool, sizes[-1]), *draw_examples(built, _EXAMPLES, self.seed)]
-        if self.case.tests_nan:
-            spoiled = pool[0]._replace(xs=(math.nan,) * len(pool[0].xs))
-            batches.append(([pool[0], spoiled], sizes[0]))
+        if case.expected.quantity != "value":
+            batches = [(items[:: -(-len(items) // _GRADIENT_ITEMS)], LENGTHS[1])]
+        else:
+            batches = self._patterns(items, evaluator.caller.adapter.compiles)
         for pattern, size in batches:
-            evaluator.measure_alone(batch_point(pattern[:size], size))
+            for point in case.points(Example.batch_of(pattern, size)):
+                evaluator.measure_alone(point)
         return evaluator.finish()
 
-    def _passing_rows(self, evaluator: Evaluator) -> list[tuple[Group, float]]:
-        expected, rows = evaluator.expected, _LOGIT_ROWS
-        if expected.function.of_probabilities:
-            rows = tuple((each, 1 - each) for each in _ROW_PROBABILITIES)
-        labels = [(0.25, 0.75) if each is None else (1.0, 0.0) for each in self.labels]
-        passing = []
-        for row, zs in itertools.product(rows, labels):
-            xs = np.clip(snap(row, expected.format), *self.case.domain)
-            item = Group(tuple(xs.tolist()), zs)
-            alone = item._replace(element=None if expected.quantity == "value" else 0)
-            point = row_point(alone, expected.function)
-            with contextlib.suppress(Raised):
-                if evaluator.allows(point):
-                    ruling = judge(expected, point.x, point.z, evaluator.replay(point), alone)
-                    passing += [(item, ruling.error)] * (ruling.kind in _HARMLESS)
-        return passing
+    def _patterns(self, items: list[Example], compiles: bool) -> list[tuple[list[Example], int]]:
+        from hypothesis import strategies
 
-    def _passing_points(self, evaluator: Evaluator) -> list[tuple[Group, float]]:
-        format, (low, high) = evaluator.expected.format, self.case.domain
-        wanted = _PROBABILITIES if evaluator.expected.function.of_probabilities else _LOGITS
-        xs = np.unique(np.clip(snap(wanted, format), low, high), return_index=True)
-        soft = scalars.listed_soft_labels(format)[3]
-        labels = sorted(
-            (soft if each is None else each for each in self.labels[:4]), key=lambda z: z != 1
+        usual = LENGTHS[1:] if compiles else (2, 31, 256, 1000, 4099, 1 << 16)
+        sizes = (*(size for size in usual if size < self.largest), self.largest)
+        built = strategies.tuples(
+            strategies.lists(strategies.sampled_from(items), min_size=1, max_size=8),
+            strategies.sampled_from(sizes),
         )
-        x, z = (each.ravel() for each in np.meshgrid(xs[0][np.argsort(xs[1])], labels))
-        scored = evaluator.scored(x, z)
-        return [
-            (Group((float(x[at]),), (float(z[at]),)), float(scored.errors[at]))
-            for at in np.flatnonzero(np.isin(scored.kinds, _HARMLESS))
-        ]
+        hardest = max(items, key=lambda item: abs(exact_of(self.case.expected, item).value))
+        batches = [([item], size) for item in (items[0], hardest) for size in sizes]
+        batches += [(items, sizes[-1]), *draw_examples(built, _EXAMPLES, self.seed)]
+        if self.case.tests_nan:
+            spoiled = items[0].replaced(0, [math.nan] * len(items[0].values[0]))
+            batches.append(([items[0], spoiled], sizes[0]))
+        return batches
 
+    def _passing_items(self, evaluator: Evaluator) -> list[tuple[Example, float]]:
+        """With the error that each has on its own."""
+        block = self._rows() if self.case.expected.function.rows else self._scalars()
+        scored = evaluator.scored(block)
+        *_, errors, kinds = (column.reshape(len(block[0]), -1)[:, 0] for column in scored)
+        passing = np.flatnonzero(np.isin(kinds, _HARMLESS)).tolist()
+        return [(Example.at(block, index), float(errors[index])) for index in passing]
 
-def gradient_points(batch: Point) -> list[Point]:
-    """One for each entry of a batch's pattern."""
-    group = batch.group
-    assert group is not None and group.batch is not None
-    return [batch._replace(group=group._replace(element=at)) for at in range(len(group.xs))]
+    def _rows(self) -> Block:
+        expected, rows = self.case.expected, _LOGIT_ROWS
+        if expected.function.of_probabilities:
+            rows = tuple((p, 1 - p) for p in _ROW_PROBABILITIES)
+        labels = [(0.25, 0.75) if label is None else (1.0, 0.0) for label in self.labels]
+        x = np.clip(snap(rows, expected.format), *self.case.domain)
+        return np.repeat(x, len(labels), axis=0), np.tile(labels, (len(x), 1))
 
-
-def batch_point(items: Sequence[Group], size: int) -> Point:
-    """Placed by its largest input, and by its softest label. A row's hard labels count as 1."""
-    xs, zs = (
-        tuple(x for each in items for x in each.xs),
-        tuple(z for each in items for z in each.zs),
-    )
-    x, z = telltale(xs), min(zs, key=lambda z: abs(z - 0.5))
-    return Point(
-        max(xs, key=abs) if math.isfinite(x) else x,
-        z or float(len(items[0].xs) > 1),
-        math.nan,
-        0.0,
-        group=Group(xs, zs, batch=size),
-    )
+    def _scalars(self) -> Block:
+        format = self.case.expected.format
+        wanted = _PROBABILITIES if self.case.expected.function.of_probabilities else _LOGITS
+        xs = [*dict.fromkeys(np.clip(snap(wanted, format), *self.case.domain).tolist())]
+        soft = scalars.listed_soft_labels(format)[3]
+        labels = [soft if label is None else label for label in self.labels[:4]]
+        x, z = np.meshgrid(xs, sorted(labels, key=lambda label: label != 1))
+        return self.case.block(x.ravel(), z.ravel())

@@ -1,4 +1,4 @@
-"""One candidate, in one dtype, for one quantity: what every task of a result shares."""
+"""What every task of a result shares."""
 
 import math
 from dataclasses import dataclass
@@ -6,20 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.calling.convention import Candidate, Convention
-from lossprobe.catalog.functions import Function, Interval
+from lossprobe.catalog.functions import Function
+from lossprobe.catalog.signature import Interval
+from lossprobe.errors import NotMeasured
+from lossprobe.scoring.example import Block, Example
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
+from lossprobe.scoring.judge import Score, judge
+from lossprobe.scoring.tally import Point
+from lossprobe.scoring.truth import exact_of
+from lossprobe_reports.model import Skipped
 
 WORKING = 1024.0
 """Training does not meet larger logits."""
 _SHORT_SUM = 10  # its roundings alone cannot pass 10 ULP
 
-Labels = tuple[float | None, ...]
-"""Each is a label to hold fixed, or None for soft labels drawn at random."""
-
 
 @dataclass(frozen=True)
 class Case:
+    """One candidate, called one way, in one dtype, for one quantity."""
+
     candidate: Candidate
     loaded_for: Function | None
     convention: Convention
@@ -42,6 +48,10 @@ class Case:
     batched: bool = True
     lacks_gradient: bool = False
 
+    def skipped(self, why: NotMeasured) -> Skipped:
+        dtype, quantity = self.expected.format.name, self.expected.quantity
+        return Skipped(self.candidate.name, str(why), dtype, quantity, why.asked)
+
     @property
     def reduces(self) -> bool:
         """Whether the quantity is also a mean or a sum over a whole batch, or its gradient."""
@@ -60,10 +70,91 @@ class Case:
         stalls = format.name == "bfloat16" and self.convention.library == "numpy"
         return not self.dtype_named and (overflows or (stalls and terms > _SHORT_SUM))
 
-    def off_limits(self, x: Floats, z: Floats) -> Array:
-        barred = np.zeros(x.shape, bool) if self.takes_soft else (z > 0) & (z < 1)
+    def block(self, x: Floats, labels: Floats) -> Block:
+        """Without the labels, if the function has none."""
+        return (x, labels)[: len(self.expected.function.signature)]
+
+    def held(self, label: float) -> tuple[float, ...]:
+        """The arguments after the first, of a scalar function."""
+        return (label,) if self.expected.function.labelled else ()
+
+    def plain_example(self, label: float) -> Example:
+        """A mild one in the domain."""
+        x = float(np.clip(0.5, *self.domain))
+        if self.expected.function.rows:
+            return Example.of((x, x), (label, 1 - label))
+        return Example.of(x, *self.held(label))
+
+    def point(self, example: Example, element: int | None = None) -> Point:
+        return Point.of(self.expected.function, example, element)
+
+    def points(self, example: Example) -> list[Point]:
+        """One for each output that the example has."""
+        by_entry = self.expected.quantity != "value" and not example.is_scalar
+        elements = range(len(example.values[0])) if by_entry else [None]
+        point = self.point(example)
+        return [point._replace(element=element) for element in elements]
+
+    def judge(self, point: Point) -> Score:
+        reduction = self.convention.reduction
+        return judge(self.expected, point.example, point.got, point.element, reduction)
+
+    def off_limits(self, positions: Floats, labels: Floats) -> Array:
+        barred = np.zeros(positions.shape, bool) if self.takes_soft else (labels > 0) & (labels < 1)
         if not self.tests_nan:
-            barred |= np.isnan(x)
+            barred |= np.isnan(positions)
         for low, high in self.quarantine:
-            barred |= np.isnan(x) if math.isnan(low) else (x >= low) & (x <= high)
+            inside = (positions >= low) & (positions <= high)
+            barred |= np.isnan(positions) if math.isnan(low) else inside
         return barred
+
+    def allows(self, point: Point) -> bool:
+        """Whether a point that was not planned may be tried."""
+        x, (low, high) = np.array(point.example.values[0]), self.domain
+        outside = (x < low) | (x > high)
+        return not (outside | self.off_limits(x, np.full(len(x), point.label))).any()
+
+    def exceeds_format(self, point: Point) -> bool:
+        """`is_beyond_format`, for the sum that a point takes."""
+        example = point.example
+        if example.batch is None:
+            return self.is_beyond_format(len(example.values[0]), 0)
+        if point.element is not None or math.isnan(point.position):
+            return False
+        total = exact_of(self.expected, example, reduction="sum").magnitude
+        return self.is_beyond_format(example.batch, float(total / min(self.expected.scale, 1)))
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a trial in one dtype showed of a candidate."""
+
+    called: str
+    compiles: bool = False
+    library: str = "numpy"
+    recipe: str = ""
+    output_dtype: str | None = None
+    flushes: bool = False
+    lacks_gradient: bool = False
+    other_gradient: str | None = None
+    """How its gradient is, on purpose, not the function's."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A case that is ready to be measured, with what its result will say of it."""
+
+    case: Case
+    traits: Traits
+    remarks: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    fingerprint: str = ""
+    untested: tuple[str, ...] = ()
+    """What was asked for, and cannot be judged."""
+    others: tuple["Prepared", ...] = ()
+    """The other paths, in the order of their numbers."""
+    always_raises: bool = False
+
+    @property
+    def paths(self) -> tuple["Prepared", ...]:
+        return self, *self.others

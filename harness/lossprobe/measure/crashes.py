@@ -1,126 +1,106 @@
-"""Turns a worker's death into a finding with a witness, and a range of inputs to keep out of.
+"""Turns a crash or a hang into a finding with a witness, and a range of inputs to keep out of.
 
-Each death costs a new process, and each hang a wait, but inputs that pass cost next to nothing. So
+Each crash costs a new process, and each hang a wait, but inputs that pass cost next to nothing. So
 single inputs are tried outwards from zero until one is fatal, then inwards from the far end. Each
 edge is then approached from outside in ever finer steps, and the range between is kept out of.
 """
 
-import dataclasses
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lossprobe.catalog.signature import Interval
+from lossprobe.errors import WorkerFailure
 from lossprobe.inputs.scalars import hard_points
+from lossprobe.measure.bracket import find_edge
 from lossprobe.measure.case import Case
 from lossprobe.measure.rerun import Recall, Walk
-from lossprobe.scoring.floats import from_ordinals, to_ordinals
 from lossprobe.scoring.grid import cell_of, label_class
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Cell, CellKey, Point, Tally
 from lossprobe.workers.pool import Pool
-from lossprobe.workers.process import WorkerFailure
-from lossprobe_reports.model import NOT_ALONE
 
 # The whole timeout has run out once already; one element that takes this long is its cause.
 _SECONDS_A_POINT = 0.5
-_STEPS = 2048  # at most 5 deaths cross a binade of float64
+_STEPS = 2047  # at most 5 crashes cross a binade of float64
 _MOST_RANGES = 3  # each sign, and NaN
 
 
-def investigate(pool: Pool, task: Any, death: WorkerFailure, tally: Tally) -> Case:
-    """Records what is found, and returns the subject with any new quarantine."""
+def investigate(pool: Pool, task: Any, failure: WorkerFailure, tally: Tally) -> Case:
+    """Records what is found, and returns the case with any new quarantine."""
     case: Case = task.case
-    recalled = pool.run(Recall(case, task, death.call))
-    suspects = [] if isinstance(recalled, WorkerFailure) else recalled
-    if suspects and suspects[0].group is None and len(suspects) > 1:
-        before = case
-        ladder = [
-            suspects[0]._replace(x=x)
-            for x in hard_points(case.expected.format, case.domain).tolist()
-        ]
+    suspects = pool.run_or(Recall(case, task, failure.call), list[Point]())
+    if len(suspects) > 1 and suspects[0].example.is_scalar:
+        before, hard = case, hard_points(case.expected.format, case.domain).tolist()
+        points = [*suspects, *map(suspects[0].moved, hard)]
         for _ in range(_MOST_RANGES):
-            widened = _quarantine_one(pool, case, [*suspects, *ladder], tally)
-            if widened is None:
+            if (interval := _fatal_interval(pool, case, points, tally)) is None:
                 break
-            case = widened
+            case = replace(case, quarantine=(*case.quarantine, interval))
         if case is not before:
             return case
-    found = _first_fatal(pool, case, suspects) if len(suspects) > 1 else (0, death)
+    found = _first_fatal(pool, case, suspects) if len(suspects) > 1 else (0, failure)
     if suspects and found is not None:
         _record(tally, found[1], [suspects[found[0]]])
     else:
-        cause = f"{death.cause}, {NOT_ALONE}"
-        inside = float(np.clip(0.5, *case.domain))
-        _record(
-            tally,
-            dataclasses.replace(death, cause=cause),
-            suspects[:1] or [Point(inside, 0.0, math.nan, 0.0)],
-        )
+        point = suspects[0] if suspects else case.points(case.plain_example(0.0))[0]
+        _record(tally, failure, [point._replace(alone=False)])
     return case
 
 
 def _first_fatal(pool: Pool, case: Case, points: list[Point]) -> tuple[int, WorkerFailure] | None:
-    hurried = dataclasses.replace(case, timeout=min(case.timeout, _SECONDS_A_POINT))
-    outcome = pool.run(Walk(hurried, points)) if points else None
-    return None if outcome is None else (max(outcome.call - 1, 0), outcome)
+    try:
+        if points:
+            pool.run(Walk(replace(case, timeout=min(case.timeout, _SECONDS_A_POINT)), points))
+    except WorkerFailure as failure:
+        return max(failure.call - 1, 0), failure
+    return None
 
 
-def _quarantine_one(pool: Pool, case: Case, points: list[Point], tally: Tally) -> Case | None:
-    barred = case.off_limits(*(np.array([point[at] for point in points]) for at in (0, 1)))
+def _fatal_interval(pool: Pool, case: Case, points: list[Point], tally: Tally) -> Interval | None:
+    barred = case.off_limits(*np.array([point[:2] for point in points]).T)
     outwards = sorted(
         (point for point, out in zip(points, barred, strict=True) if not out),
-        key=lambda point: (math.isnan(point.x), abs(point.x)),
+        key=lambda point: (math.isnan(point.position), abs(point.position)),
     )
-    found = _first_fatal(pool, case, outwards)
-    if found is None:
+    if (found := _first_fatal(pool, case, outwards)) is None:
         return None
-    near, death = outwards[found[0]], found[1]
-    if math.isnan(near.x):
-        _record(tally, death, [near])
-        return dataclasses.replace(case, quarantine=(*case.quarantine, (math.nan, math.nan)))
-
-    sign = -1 if near.x < 0 else 1
-    side = [each for each in outwards if sign * each.x > abs(near.x)]
-    fatal = [near]
+    near, failure = outwards[found[0]], found[1]
+    if math.isnan(near.position):
+        _record(tally, failure, [near])
+        return math.nan, math.nan
+    sign, fatal = -1 if near.position < 0 else 1, [near]
+    side = [point for point in outwards if sign * point.position > abs(near.position)]
     if far := _first_fatal(pool, case, side[::-1]):
         inside = side[: len(side) - far[0]]
-        simple = [each for each in inside if each.x.is_integer() and not near.x.is_integer()][:1]
-        fatal += [inside[-1], *(simple if _first_fatal(pool, case, simple) else [])]
-
-    low, high = min(fatal, key=lambda each: each.x), max(fatal, key=lambda each: each.x)
-    passed = [each.x for each in outwards if sign * each.x >= 0]
-    edges = [
-        _edge(pool, case, low, max((x for x in passed if x < low.x), default=low.x)),
-        _edge(pool, case, high, min((x for x in passed if x > high.x), default=high.x)),
-    ]
-    _record(tally, death, [*fatal, *edges])
-    tally.add(
-        CellKey(label_class(near.z), Kind.UNTESTED, cell_of(near.x)),
-        Cell(0, edges[0], edges[1], near),
-    )
-    return dataclasses.replace(case, quarantine=(*case.quarantine, (edges[0].x, edges[1].x)))
+        whole = [point for point in inside if point.position.is_integer()][:1]
+        simpler = not near.position.is_integer() and _first_fatal(pool, case, whole)
+        fatal += [inside[-1], *(whole if simpler else [])]
+    low, *_, high = sorted(fatal * 2, key=lambda point: point.position)
+    passed = [point.position for point in outwards if sign * point.position >= 0]
+    below = max((x for x in passed if x < low.position), default=low.position)
+    above = min((x for x in passed if x > high.position), default=high.position)
+    first, last = _edge(pool, case, low, below), _edge(pool, case, high, above)
+    _record(tally, failure, [*fatal, first, last])
+    key = CellKey(label_class(near.label), Kind.UNTESTED, cell_of(near.position))
+    tally.add(key, Cell(0, first, last, near))
+    return first.position, last.position
 
 
 def _edge(pool: Pool, case: Case, fatal: Point, passing: float) -> Point:
-    """The fatal point next to a float that passes, between the two that are given."""
+    def count_passing(xs: list[float]) -> int:
+        found = _first_fatal(pool, case, list(map(fatal.moved, xs)))
+        return found[0] if found else len(xs)
+
     format = case.expected.format
-    safe, unsafe = to_ordinals([passing, fatal.x], format).tolist()
-    while abs(unsafe - safe) > 1:
-        count = min(abs(unsafe - safe), _STEPS)
-        path = [safe + (unsafe - safe) * step // count for step in range(count + 1)]
-        between = [fatal._replace(x=x) for x in from_ordinals(path[1:-1], format).tolist()]
-        found = _first_fatal(pool, case, between)
-        safe, unsafe = path[found[0] : found[0] + 2] if found else path[-2:]
-    return fatal._replace(x=float(from_ordinals(unsafe, format)))
+    return fatal.moved(find_edge(passing, fatal.position, format, _STEPS, count_passing))
 
 
-def _record(tally: Tally, death: WorkerFailure, points: list[Point]) -> None:
-    points = [each._replace(detail=death.cause) for each in points]
-    witness = min(points, key=lambda each: (not each.x.is_integer(), abs(each.x)))
-    batched = witness.group is not None and witness.group.batch is not None
-    place = CellKey(
-        label_class(witness.z), Kind.HANG if death.hung else Kind.CRASH, cell_of(witness.x), batched
-    )
-    by_x = sorted(points, key=lambda each: each.x)
-    tally.add(place, Cell(len({each.x for each in points}), by_x[0], by_x[-1], witness))
+def _record(tally: Tally, failure: WorkerFailure, points: list[Point]) -> None:
+    points = sorted((point._replace(detail=str(failure)) for point in points), key=lambda p: p[0])
+    witness = min(points, key=lambda point: (not point.position.is_integer(), abs(point.position)))
+    kind, count = Kind.HANG if failure.hung else Kind.CRASH, len({point[0] for point in points})
+    key = CellKey(label_class(witness.label), kind, cell_of(witness.position), witness.batched)
+    tally.add(key, Cell(count, points[0], points[-1], witness))

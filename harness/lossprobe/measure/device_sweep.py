@@ -11,14 +11,12 @@ import numpy as np
 
 from lossprobe.backends.adapter import Native
 from lossprobe.calling.caller import Raised
-from lossprobe.errors import LossprobeError, SelfCheckError
+from lossprobe.errors import LossprobeError
 from lossprobe.measure import sweep
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, Evaluator
-from lossprobe.scoring.floats import Array, Floats
+from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator
 from lossprobe.scoring.grid import label_class
-from lossprobe.scoring.judge import ORACLE_BOUND, RELATIVE_BOUND
-from lossprobe.scoring.kinds import DOUBTFUL
+from lossprobe.scoring.self_check import check_digest
 from lossprobe.scoring.tally import Tally
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 
 SPAN = 1 << 31
 """Bit patterns a task."""
-_RECALLED = 4099  # inputs that stand for a call, should it end the worker
+_RECALLED = LENGTHS[2]  # inputs that stand for a call, should it end the worker
 
 
 def suits(case: Case) -> bool:
@@ -49,7 +47,7 @@ class DeviceSweep(sweep.Sweep):
             seconds = self.case.timeout if points in lengths else evaluator.caller.patience
             got = None if self.case.quarantine else self._call(evaluator, first, points, seconds)
             if got is None:  # the host's sweep can go round the inputs that raise or crash
-                evaluator.tally.absorb(sweep.Sweep(self.case, self.label, first, points).run())
+                evaluator.tally.absorb(sweep.Sweep(self.case, self.held, first, points).run())
             else:
                 lengths.add(points)
                 digest.add(first, got)
@@ -59,9 +57,9 @@ class DeviceSweep(sweep.Sweep):
 
     def _call(self, evaluator: Evaluator, first: int, points: int, seconds: float) -> Native | None:
         sample = np.arange(first, first + points, -(-points // _RECALLED))
-        evaluator.announce(sweep.floats(sample, evaluator), np.full(len(sample), self.label))
+        evaluator.announce(self.block(sample))
         try:
-            return evaluator.caller.on_device(first, points, self.label, seconds)
+            return evaluator.caller.on_device(first, points, self.held, seconds)
         except Raised:
             return None
 
@@ -70,22 +68,11 @@ class DeviceSweep(sweep.Sweep):
         weights = (records.counts[:, None] * [0, 0, 1]).ravel()
         # A record of one point names it three times.
         kept = np.flatnonzero((weights > 0) | np.repeat(records.counts > 1, 3))
-        points = sweep.floats(patterns[kept], evaluator), np.full(len(kept), self.label), got[kept]
-        errors, kinds = evaluator.screen.unreviewed(*points)
-        _verify(records, kept, errors, kinds)
-        scores = evaluator.screen.review(*points, errors, kinds)
+        block, got = self.block(patterns[kept]), got[kept]
+        errors, kinds = evaluator.screen.unreviewed(block, got)
+        claims = records.codes[kept // 3], records.peaks[kept // 3], kept % 3 == 2
+        check_digest("its twin on the GPU", *claims, errors, kinds)
+        scored = self.scored(block, got, evaluator.screen.review(block, got, errors, kinds))
         # No replay could afford the true length, so a point gets its place in a host's sweep.
         layout = BLOCK, patterns[kept] % BLOCK, 1
-        evaluator.recorder.add((*points, *scores), layout, weights[kept], fair=False)
-
-
-def _verify(records: "Records", kept: Array, errors: Floats, kinds: Array) -> None:
-    """Where neither is in doubt, the device and the host must give the same kinds and maxima."""
-    codes, peaks = records.codes[kept // 3], records.peaks[kept // 3]
-    excess, allowed = errors - peaks, ORACLE_BOUND + RELATIVE_BOUND * peaks
-    agree = (kinds == codes) & (excess <= allowed) & ((kept % 3 != 2) | (excess >= -allowed))
-    if not (agree | (np.maximum(kinds, codes) >= DOUBTFUL)).all():
-        raise SelfCheckError(
-            "self-check failed: the oracle on the GPU disagrees with the one on the host. "
-            "This is a fault in lossprobe, not in the candidate."
-        )
+        evaluator.recorder.add(scored, layout, weights[kept], fair=False)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lossprobe.measure.bracket import Bracket
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import Evaluator
-from lossprobe.scoring.floats import from_ordinals, to_ordinals
+from lossprobe.scoring.floats import finite_ordinals, from_ordinals, to_ordinals
 from lossprobe.scoring.kinds import Kind
-from lossprobe.scoring.tally import Tally
+from lossprobe.scoring.tally import Point, Tally
 
 _WAYS = 32  # 11 calls cross a binade of float64
 _MOST_EDGES = 128  # so that a round fits one call
@@ -17,34 +18,35 @@ _MOST_EDGES = 128  # so that a round fits one call
 @dataclass(frozen=True)
 class Edges:
     case: Case
-    ends: tuple[tuple[Kind, float, float, int], ...]
-    """Each region's kind, its outermost x so far with that x's label, and the way out: 1 or -1."""
+    ends: tuple[tuple[Kind, Point, int], ...]
+    """Each region's kind, its outermost point so far, and the way out: 1 or -1."""
     points: int
 
     def run(self) -> Tally:
-        evaluator, format = Evaluator(self.case), self.case.expected.format
-        kinds, xs, labels, signs = map(np.array, zip(*self.ends, strict=True))
-        # Ordinals are mirrored, so that outwards is always upwards. An edge lies in
-        # [failing, failing + room]; the float after that is known to pass, if `bounded`.
-        failing = signs * to_ordinals(xs, format)
-        low, high = to_ordinals(np.clip(self.case.domain, -format.largest, format.largest), format)
-        last, binade = np.where(signs > 0, high, -low), 1 << (format.precision - 1)
-        room = np.minimum(failing, last - binade) + binade - failing
-        bounded, left = np.zeros(len(xs), bool), self.points
-        ways = _WAYS if left >= 12 * _WAYS * len(xs) else 3  # fewer points, in more calls
-        while len(active := np.flatnonzero(room > 0)[: min(left // ways, _MOST_EDGES)]):
-            samples = failing[active, None] - (-room[active, None] * np.arange(1, ways + 1) // ways)
-            x = from_ordinals(signs[active, None] * samples, format).ravel()
-            found = evaluator.measure(x, np.repeat(labels[active], ways), fair=False).kinds.reshape(
-                -1, ways
-            )
+        evaluator, format, left = Evaluator(self.case), self.case.expected.format, self.points
+        ways = _WAYS if left >= 12 * _WAYS * len(self.ends) else 3  # fewer points, in more calls
+        (low, high), binade = finite_ordinals(self.case.domain, format), 1 << (format.precision - 1)
+
+        def onwards(failing: int, way: int) -> Bracket:
+            """To a binade further out, which has not been tried, or just past the domain."""
+            return Bracket(failing, min(max(failing + way * binade, low - 1), high + 1))
+
+        starts = to_ordinals([point.position for _, point, _ in self.ends], format).tolist()
+        brackets = [onwards(start, end[2]) for start, end in zip(starts, self.ends, strict=True)]
+        while True:
+            cuts = {edge: bracket.cuts(ways) for edge, bracket in enumerate(brackets)}
+            active = [edge for edge in cuts if cuts[edge]][: min(left // ways, _MOST_EDGES)]
+            if not active:
+                return evaluator.finish()
+            x = from_ordinals([cut for edge in active for cut in cuts[edge]], format)
+            labels = np.array([self.ends[edge][1].label for edge in active for _ in cuts[edge]])
+            kinds = iter(evaluator.measure(self.case.block(x, labels), fair=False).kinds)
             left -= len(x)
-            for edge, row, row_kinds in zip(active, samples, found, strict=True):
-                failing[edge] = max(row[row_kinds == kinds[edge]], default=failing[edge])
-                passing = row[row > failing[edge]]
-                if len(passing):
-                    room[edge], bounded[edge] = passing[0] - 1 - failing[edge], True
-                else:
-                    onward = min(failing[edge], last[edge] - binade) + binade - failing[edge]
-                    room[edge] = 0 if bounded[edge] else onward
-        return evaluator.finish()
+            for edge in active:
+                kind, _, way = self.ends[edge]
+                fails = [next(kinds) == kind for _ in cuts[edge]]
+                inside = max((at + 1 for at, failed in enumerate(fails) if failed), default=0)
+                unbounded = abs(brackets[edge].far - brackets[edge].near) == binade and fails[-1]
+                brackets[edge] = brackets[edge].narrowed(cuts[edge], inside)
+                if unbounded:  # no float that passes is known yet
+                    brackets[edge] = onwards(brackets[edge].near, way)

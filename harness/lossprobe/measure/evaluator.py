@@ -11,11 +11,10 @@ from lossprobe.calling.convention import Candidate, Convention
 from lossprobe.catalog.functions import Function
 from lossprobe.measure.case import Case
 from lossprobe.measure.exceptions import call_around_exceptions
+from lossprobe.scoring.example import Block, Example, coordinates
 from lossprobe.scoring.floats import Array, Floats, dtype_of
-from lossprobe.scoring.judge import judge
 from lossprobe.scoring.kinds import SCORED, Kind
-from lossprobe.scoring.tally import Group, Layout, Point, Tally
-from lossprobe.scoring.truth import exact_of_group
+from lossprobe.scoring.tally import Layout, Point, Tally
 from lossprobe.workers.guard import guard
 from lossprobe_references.formats import Format
 
@@ -30,11 +29,16 @@ LENGTHS = (1, 31, 4099, BLOCK)
 
 
 class Scored(NamedTuple):
-    x: Floats
-    z: Floats
+    """A block's outputs, each with its example's coordinates and its score."""
+
+    positions: Floats
+    labels: Floats
     got: Floats
     errors: Floats
     kinds: Array
+
+    def at(self, index: Array) -> "Scored":
+        return Scored(*(column[index] for column in self))
 
     @property
     def counted(self) -> Floats:
@@ -66,6 +70,8 @@ def recorder() -> "Recorder":
 
 
 class Evaluator:
+    """Calls the candidate on blocks or single points, scores its outputs, and tallies them."""
+
     intercepted_call: ClassVar[int | None] = None
 
     def __init__(self, case: Case, appeals: int = 128) -> None:
@@ -92,19 +98,23 @@ class Evaluator:
 
     @functools.cached_property
     def recorder(self) -> "Recorder":
-        recorder().drain()  # of a task that ended in an error
+        recorder().clear()  # of a task that ended in an error
         return recorder()
 
     def finish(self) -> Tally:
-        self.tally.absorb(self.recorder.drain())
+        self.tally.absorb(self.recorder.drain(self._scalar_point))
         self.tally.mpmath_points += self.screen.mpmath_points
         return self.tally
 
-    def announce(self, *inputs: object) -> None:
-        """Numbers the coming call, so that a death can be traced to its inputs."""
+    def _scalar_point(self, x: float, z: float, error: float, got: float, at: Layout) -> Point:
+        count = len(self.expected.function.signature)
+        return Point(x, z, Example(((x,), (z,))[:count], ((),) * count), got, error, at)
+
+    def announce(self, inputs: Block | Point) -> None:
+        """Numbers the coming call, so that a crash can be traced to its inputs."""
         guard.count_call()
         if guard.calls == Evaluator.intercepted_call:
-            raise Intercepted(*inputs)
+            raise Intercepted(inputs)
 
     def padded(self, count: int) -> int:
         if not self.caller.adapter.compiles or self.case.convention.looped:
@@ -113,13 +123,13 @@ class Evaluator:
             return self.row_count or count
         return next(length for length in LENGTHS if length >= count)
 
-    def call(
-        self, x: Floats, z: Floats, length: int, stride: int = 1
-    ) -> tuple[Floats, dict[int, str]]:
-        """One call on fresh copies, repeated up to `length`. May raise `Raised`."""
-        self.announce(x, z)
-        got, raised = self.caller(*(self._laid_out(each, length, stride) for each in (x, z)))
-        return got[: len(x)].astype(np.float64), {at: raised[at] for at in raised if at < len(x)}
+    def call(self, block: Block, length: int = 0, stride: int = 1) -> tuple[Floats, dict[int, str]]:
+        """One call on fresh copies, repeated up to `length` or as usual. May raise `Raised`."""
+        self.announce(block)
+        count = len(block[0])
+        length = length or self.padded(count)
+        got, raised = self.caller([self._laid_out(array, length, stride) for array in block])
+        return got[:count].astype(np.float64), {at: raised[at] for at in raised if at < count}
 
     def _laid_out(self, values: Floats, length: int, stride: int) -> Array:
         typed = values.astype(self.dtype)
@@ -131,79 +141,79 @@ class Evaluator:
         spaced[:] = typed
         return spaced
 
-    def outputs(self, x: Floats, z: Floats, barred: Array) -> tuple[Floats, Array]:
-        """The outputs, and for each point OK or the kind that says why there is none."""
+    def outputs(self, block: Block, barred: Array | None = None) -> tuple[Floats, Array]:
+        """The outputs, and for each example OK or the kind that says why there is none."""
         return call_around_exceptions(
-            lambda part: self.call(x[part], z[part], self.padded(len(x[part]))),
-            x,
-            barred,
-            self.caller.output_shape(x),
+            lambda part: self.call([array[part] for array in block]),
+            block[0],
+            np.zeros(len(block[0]), bool) if barred is None else barred,
+            self.caller.output_shape(block),
         )
 
-    def scored(self, x: Floats, z: Floats) -> Scored:
-        got, states = self.outputs(x, z, self.case.off_limits(x, z))
+    def scored(self, block: Block) -> Scored:
+        place = coordinates(self.expected.function, block)
+        got, states = self.outputs(block, self.case.off_limits(*place))
+        count, width = len(got), math.prod(got.shape[1:])
+        positions, labels = (np.repeat(axis, width) if width > 1 else axis for axis in place)
         if not states.any():
-            return Scored(x, z, got, *self.screen.score(x, z, got))
-        errors, answered = np.zeros(len(x)), states == Kind.OK
-        states[(states == Kind.EXCEPTION) & np.isinf(x)] = Kind.INFINITE_INPUT
-        errors[answered], states[answered] = self.screen.score(
-            x[answered], z[answered], got[answered]
-        )
-        return Scored(x, z, got, errors, states)
+            return Scored(positions, labels, got.ravel(), *self.screen.score(block, got))
+        answered, infinite = states == Kind.OK, np.isinf(block[0]).reshape(count, -1).any(axis=1)
+        states[(states == Kind.EXCEPTION) & infinite] = Kind.INFINITE_INPUT
+        errors, kinds = np.zeros(got.size), np.repeat(states, width)
+        if answered.any():
+            scores = self.screen.score([array[answered] for array in block], got[answered])
+            errors[np.repeat(answered, width)], kinds[np.repeat(answered, width)] = scores
+        return Scored(positions, labels, got.ravel(), errors, kinds)
 
-    def measure(self, x: Floats, z: Floats, fair: bool = True) -> Scored:
+    def measure(self, block: Block, fair: bool = True) -> Scored:
         """Calls, scores and tallies one block."""
-        scored = self.scored(x, z)
-        self.recorder.add(scored, (self.padded(len(x)), np.arange(len(x)), 1), fair=fair)
+        scored = self.scored(block)
+        self.recorder.add(
+            scored, (self.padded(len(block[0])), np.arange(len(scored.got)), 1), 1, fair
+        )
+        if not self.expected.function.signature.is_scalar:
+            self._keep_examples(block, len(scored.got) // len(block[0]))
         return scored
 
-    def batch_arrays(self, pattern: Group, size: int) -> list[Array]:
-        function = self.expected.function
-        shape = (size, function.batch_width) if function.rows else (size,)
-        return [np.resize(np.array(each).astype(self.dtype), shape) for each in pattern[:2]]
+    def _keep_examples(self, block: Block, width: int) -> None:
+        """The recorder holds only coordinates, from which no array can be made again."""
+        example_at = functools.cache(lambda index: Example.at(block, index))
 
-    def replay(self, point: Point) -> float:
-        """The output at one point, in the point's layout. May raise `Raised`."""
-        group = point.group
-        if group is not None and group.batch is not None:
-            self.announce([point])
-            outputs = self.caller.reduced(*self.batch_arrays(group, group.batch))
-            return float(outputs.flat[group.element or 0])
+        def point(position: float, label: float, error: float, got: float, at: Layout) -> Point:
+            index, element = divmod(at.position, width)
+            by_entry = None if self.expected.quantity == "value" else element
+            return Point(position, label, example_at(index), got, error, element=by_entry)
+
+        found, beyond = self.recorder.drain(point), self.case.is_beyond_format(block[0][0].size, 0)
+        found.cells = {
+            key._replace(beyond_format=beyond): cell for key, cell in found.cells.items()
+        }
+        self.tally.absorb(found)
+
+    def output_at(self, point: Point) -> float:
+        """The candidate's output at one point, in the point's layout. May raise `Raised`."""
+        example = point.example
+        if example.batch is not None:
+            self.announce(point)
+            block = [array.astype(self.dtype) for array in example.block(example.batch)]
+            return float(self.caller.reduced(block).flat[point.element or 0])
         length, position, stride = Layout() if self.case.convention.looped else point.layout
-        x, z = ([point.x], [point.z]) if group is None else ([group.xs], [group.zs])
-        copies = (np.repeat(np.array(each), position + 1, axis=0) for each in (x, z))
-        got, raised = self.call(*copies, length, stride)  # type: ignore[call-arg, arg-type]
+        got, raised = self.call(example.block(position + 1), length, stride)
         if raised:
             raise Raised(raised[0])
-        return float(np.ravel(got[position])[(group and group.element) or 0])
+        return float(np.ravel(got[position])[point.element or 0])
+
+    def try_alone(self, point: Point) -> tuple[Kind, Point]:
+        """One call, and mpmath's score of it."""
+        try:
+            point = point._replace(got=self.output_at(point))
+        except Raised as error:
+            infinite = np.isinf(point.example.values[0]).any()
+            raised = point._replace(got=math.nan, error=0.0, detail=str(error))
+            return Kind.INFINITE_INPUT if infinite else Kind.EXCEPTION, raised
+        score = self.case.judge(point)
+        return score.kind, point._replace(error=score.error)
 
     def measure_alone(self, point: Point) -> None:
-        """Replays one point, and tallies mpmath's ruling on it."""
-        try:
-            got = self.replay(point)
-        except Raised as error:
-            infinite = np.isinf(point.x if point.group is None else point.group.xs).any()
-            kind = Kind.INFINITE_INPUT if infinite else Kind.EXCEPTION
-            self.tally.record(kind, point._replace(detail=str(error)))
-            return
-        reduction = self.case.convention.reduction
-        ruling = judge(self.expected, point.x, point.z, got, point.group, reduction)
-        scored = point._replace(got=got, error=ruling.error)
-        self.tally.record(ruling.kind, scored, self.is_beyond_format(point))
-
-    def is_beyond_format(self, point: Point) -> bool:
-        """See `Case.is_beyond_format`."""
-        group = point.group
-        if group is None or group.batch is None:
-            return group is not None and self.case.is_beyond_format(len(group.xs), 0)
-        if group.element is not None or math.isnan(point.x):
-            return False
-        total = exact_of_group(self.expected, group, "sum").magnitude / min(self.expected.scale, 1)
-        return self.case.is_beyond_format(group.batch, float(total))
-
-    def allows(self, point: Point) -> bool:
-        """Whether a point that was not planned may be tried."""
-        xs = np.array([point.x] if point.group is None else point.group.xs)
-        low, high = self.case.domain
-        inside = all(math.isnan(x) or low <= x <= high for x in xs)
-        return inside and not self.case.off_limits(xs, np.full(len(xs), point.z)).any()
+        kind, point = self.try_alone(point)
+        self.tally.record(kind, point, not point.detail and self.case.exceeds_format(point))

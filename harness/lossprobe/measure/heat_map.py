@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lossprobe.measure.case import Case, Labels
+from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import Evaluator
+from lossprobe.scoring.coverage import Labels
 from lossprobe.scoring.floats import snap
 from lossprobe.scoring.kinds import NO_ANSWER, UNMEASURED
 from lossprobe_reports.model import HeatMap
@@ -35,7 +36,7 @@ class MapErrors:
             ]
         labels = sorted(set(labels))
         x, z = np.meshgrid(np.clip(snap(spots[:-1], format), *self.case.domain), labels)
-        scored = evaluator.scored(x.ravel(), z.ravel())
+        scored = evaluator.scored(self.case.block(x.ravel(), z.ravel()))
         errors = scored.counted
         errors[np.isin(scored.kinds, (*NO_ANSWER, *UNMEASURED))] = np.nan
         worst = errors.reshape(len(labels), _COLUMNS, _SAMPLES).max(axis=2).tolist()

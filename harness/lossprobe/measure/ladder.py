@@ -4,7 +4,6 @@ They are all that a path gets where each point takes a slow call, and they are w
 measures how much harm there is.
 """
 
-import contextlib
 import itertools
 import math
 from collections.abc import Iterator
@@ -12,15 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lossprobe.calling.caller import Raised
-from lossprobe.measure.batches import LARGEST_BATCH, batch_point
-from lossprobe.measure.case import Case, Labels
+from lossprobe.measure.batches import LARGEST_BATCH
+from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import LENGTHS, Evaluator
-from lossprobe.measure.row_search import row_point
+from lossprobe.scoring.coverage import Labels
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.floats import Floats, snap
-from lossprobe.scoring.judge import judge
 from lossprobe.scoring.kinds import NO_ANSWER, Kind
-from lossprobe.scoring.tally import Group, Point, Tally
+from lossprobe.scoring.tally import Point, Tally
 
 _SOFT_LABEL = 0.25
 _SIZES = np.exp2(np.arange(11.0))
@@ -51,7 +49,7 @@ class Ladder:
         x = _inputs(self.case, np.concatenate([[format.smallest_normal, 2**-10], ordinary, far]))
         x = np.append(x, [math.nan] * self.case.tests_nan)
         x, z = np.meshgrid(x, _labels(self.labels))
-        evaluator.measure(x.ravel(), z.ravel(), fair=False)
+        evaluator.measure(self.case.block(x.ravel(), z.ravel()), fair=False)
         return evaluator.finish()
 
 
@@ -63,38 +61,30 @@ class Harm:
     labels: Labels
 
     def run(self) -> list[tuple[Point, float]]:
-        evaluator, found = Evaluator(self.case), []
-        for point in filter(evaluator.allows, self._rungs()):
-            if evaluator.is_beyond_format(point):
+        evaluator, case, found = Evaluator(self.case), self.case, []
+        for point in (case.points(example)[0] for example in self._rungs()):
+            if not case.allows(point) or case.exceeds_format(point):
                 continue
-            kind = Kind.EXCEPTION
-            with contextlib.suppress(Raised):
-                got, reduction = evaluator.replay(point), self.case.convention.reduction
-                kind, _, exact, _ = judge(
-                    evaluator.expected, point.x, point.z, got, point.group, reduction
-                )
+            kind, tried = evaluator.try_alone(point)
             if kind in NO_ANSWER:
                 found.append((point, math.inf))
             elif kind == Kind.WRONG_VALUE:
-                found.append((point, float(abs(got - exact) / max(1, abs(exact)))))
+                exact = case.judge(tried).exact
+                found.append((point, float(abs(tried.got - exact) / max(1, abs(exact)))))
         return found
 
-    def _rungs(self) -> Iterator[Point]:
+    def _rungs(self) -> Iterator[Example]:
         case, function = self.case, self.case.expected.function
-        labels = [each for each in _labels(self.labels) if case.takes_soft or each in (0, 1)]
+        labels = [label for label in _labels(self.labels) if case.takes_soft or label in (0, 1)]
         if function.rows:
-            for xs, z in itertools.product(self._rows(), labels):
-                zs = (z, 1 - z, *[0.0] * (len(xs) - 2))
-                element = None if case.expected.quantity == "value" else 0
-                yield row_point(Group(xs, zs, element), function)
+            for x, z in itertools.product(self._rows(), labels):
+                yield Example.of(x, (z, 1 - z, *[0.0] * (len(x) - 2)))
         else:
-            for x, z in itertools.product(_inputs(case, _SIZES).tolist(), labels):
-                yield Point(x, z, math.nan, 0.0)
+            for scalar, z in itertools.product(_inputs(case, _SIZES).tolist(), labels):
+                yield Example.of(scalar, *case.held(z))
         if case.reduces and case.expected.quantity == "value":
-            x = float(np.clip(0.5, *case.domain))
             for z, size in itertools.product(labels[:1], (*LENGTHS[1:], LARGEST_BATCH)):
-                item = Group((x, x), (z, 1 - z)) if function.rows else Group((x,), (z,))
-                yield batch_point([item], size)
+                yield Example.batch_of([case.plain_example(z)], size)
 
     def _rows(self) -> Iterator[tuple[float, ...]]:
         """The labelled class ahead, behind, or level at an offset; among few classes, or many."""

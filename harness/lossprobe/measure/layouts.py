@@ -6,9 +6,10 @@ import numpy as np
 
 from lossprobe.calling.caller import Raised
 from lossprobe.inputs import scalars
-from lossprobe.measure.case import Case, Labels
+from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import LENGTHS, Evaluator, Scored
-from lossprobe.scoring.floats import Floats, from_ordinals
+from lossprobe.scoring.coverage import Labels
+from lossprobe.scoring.floats import from_ordinals
 from lossprobe.scoring.kinds import FAILURES, Kind
 from lossprobe.scoring.tally import Tally
 
@@ -39,10 +40,10 @@ class Layouts:
         allowed = ~self.case.off_limits(x, z)
         if not allowed.any():
             return evaluator.finish()
-        base = evaluator.scored(x[allowed], z[allowed])
+        base = evaluator.scored(self.case.block(x[allowed], z[allowed]))
         shown = np.flatnonzero(self.counted | np.isin(base.kinds, FAILURES))
-        layout = evaluator.padded(len(base.x)), shown, 1
-        evaluator.recorder.add(Scored(*(each[shown] for each in base)), layout, int(self.counted))
+        layout = evaluator.padded(len(base.got)), shown, 1
+        evaluator.recorder.add(base.at(shown), layout, int(self.counted))
 
         answered = np.flatnonzero(~np.isin(base.kinds, (Kind.EXCEPTION, Kind.UNTESTED)))
         self._compare(evaluator, base, answered[::-1][None], _STRIDE)
@@ -58,19 +59,17 @@ class Layouts:
         if not calls.size:
             return
         length = evaluator.padded(calls.shape[1])
+        blocks = (self.case.block(*base.at(row)[:2]) for row in calls)
         try:
-            outputs = [evaluator.call(base.x[row], base.z[row], length, stride)[0] for row in calls]
+            got = np.concatenate([evaluator.call(block, length, stride)[0] for block in blocks])
         except Raised:
             return  # refusing a layout, as scikit-learn refuses strides, gives no wrong answer
-        picked = calls.ravel()
-        got: Floats = np.concatenate(outputs)
-        changed = np.flatnonzero(
-            (got != base.got[picked]) & ~(np.isnan(got) & np.isnan(base.got[picked]))
-        )
-        x, z, before = (each[picked[changed]] for each in (base.x, base.z, base.kinds))
-        errors, kinds = evaluator.screen.score(x, z, got[changed])
+        usual = base.at(calls.ravel())
+        changed = np.flatnonzero((got != usual.got) & ~(np.isnan(got) & np.isnan(usual.got)))
+        x, z, _, _, before = usual.at(changed)
+        errors, kinds = evaluator.screen.score(self.case.block(x, z), got[changed])
         # A point that failed in the same way before is no news.
         news = (kinds == Kind.OK) | (kinds != before)
         kinds[kinds == Kind.OK] = Kind.LAYOUT_DEPENDENT
-        scored = Scored(*(each[news] for each in (x, z, got[changed], errors, kinds)))
+        scored = Scored(x, z, got[changed], errors, kinds).at(news)
         evaluator.recorder.add(scored, (length, changed[news] % calls.shape[1], stride))

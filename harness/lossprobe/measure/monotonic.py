@@ -6,8 +6,8 @@ import numpy as np
 
 from lossprobe.inputs import scalars
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, Evaluator, Scored
-from lossprobe.scoring.floats import from_ordinals, to_ordinals
+from lossprobe.measure.evaluator import BLOCK, Evaluator
+from lossprobe.scoring.floats import finite_ordinals, from_ordinals
 from lossprobe.scoring.kinds import SCORED, Kind
 from lossprobe.scoring.tally import Tally
 
@@ -22,9 +22,7 @@ class Monotonic:
 
     def run(self) -> Tally:
         evaluator, format = Evaluator(self.case), self.case.expected.format
-        low, high = to_ordinals(
-            np.clip(self.case.domain, -format.largest, format.largest), format
-        ).tolist()
+        low, high = finite_ordinals(self.case.domain, format)
         if high - low < self.points:
             ordinals = np.arange(low, high + 1)
         else:
@@ -33,11 +31,11 @@ class Monotonic:
             ordinals = np.unique(np.minimum(starts[:, None] + np.arange(_RUN), high))
         for first in range(0, len(ordinals), BLOCK - 1):  # overlapping, so that no pair is split
             block = ordinals[first : first + BLOCK]
-            scored = evaluator.scored(from_ordinals(block, format), np.zeros(len(block)))
+            scored = evaluator.scored([from_ordinals(block, format)])
             usable = scored.kinds <= max(SCORED)
             drops = (np.diff(block) == 1) & (np.diff(scored.got) < 0) & usable[1:] & usable[:-1]
             after = np.flatnonzero(drops) + 1
             scored.kinds[:] = Kind.NON_MONOTONIC
             layout = evaluator.padded(len(block)), after, 1
-            evaluator.recorder.add(Scored(*(each[after] for each in scored)), layout)
+            evaluator.recorder.add(scored.at(after), layout)
         return evaluator.finish()

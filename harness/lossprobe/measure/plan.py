@@ -1,31 +1,29 @@
 """Shares a result's budget among tasks. The plan depends on the seed, never on the workers."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from lossprobe.config.options import MOST_POINTS, Settings
-from lossprobe.errors import LossprobeError
+from lossprobe.config.witnesses import Given
+from lossprobe.errors import LossprobeError, NotMeasured
 from lossprobe.inputs.files import InputFile
-from lossprobe.inputs.scalars import listed_soft_labels
+from lossprobe.inputs.scalars import swept_soft_labels
 from lossprobe.measure import device_sweep, layouts, search, sweep
 from lossprobe.measure.batches import LARGEST_BATCH, Batches
-from lossprobe.measure.case import Case, Labels
-from lossprobe.measure.given import OnePoint, Replay
+from lossprobe.measure.case import Case, Prepared
+from lossprobe.measure.file_slice import FileSlice
 from lossprobe.measure.ladder import Ladder
 from lossprobe.measure.monotonic import Monotonic
-from lossprobe.measure.points import applies, given_point, witness_tasks
+from lossprobe.measure.points import OnePoint, applies, given_point, witness_tasks
 from lossprobe.measure.row_search import CLASS_COUNTS, RowSearch
-from lossprobe.run.capabilities import Prepared
-from lossprobe.run.job import Witnesses
-from lossprobe.scoring.floats import snap, to_ordinals
+from lossprobe.scoring.coverage import Labels
+from lossprobe.scoring.floats import snap
 
 DEFAULT_POINTS = 1 << 20
-_SOFT_LABELS_SWEPT = {16: 14, 32: 4, 64: 4}
 _MOST_MPMATH_POINTS = 1 << 26  # about a day on one core
-_REPLAY_SPAN = 1 << 21
+_FILE_SPAN = 1 << 21
 _ROW_SPAN = 1 << 18
 _FEW_CALLS = 1 << 11
 _EDGE_SHARE = 32  # one part in
@@ -33,6 +31,8 @@ _EDGE_SHARE = 32  # one part in
 
 @dataclass(frozen=True)
 class Plan:
+    """The tasks of one result."""
+
     tasks: Callable[[], Iterator[Any]]
     """Each has `subject` and `points`, and gives a tally. Made on demand: there may be millions."""
     points: int
@@ -43,14 +43,18 @@ class Plan:
     heat_map: bool = False
     searches_others: bool = False
     """Whether the other paths get inputs of our choosing."""
+    sweeps_peaks: bool = False
 
 
 def plan(
-    prepared: Prepared, settings: Settings, file: InputFile | None = None, witnesses: Witnesses = ()
-) -> Plan | str:
-    """A plan, or the reason why there is nothing to test."""
+    prepared: Prepared,
+    settings: Settings,
+    file: InputFile | None = None,
+    witnesses: Sequence[Given] = (),
+) -> Plan:
+    """Raises `NotMeasured` if there is nothing to test."""
     made = _plan(prepared, settings, file)
-    if isinstance(made, str) or settings.at:
+    if settings.at:
         return made
     others = [_other_path(each, settings, made.labels, file) for each in prepared.others]
     if file:
@@ -61,7 +65,7 @@ def plan(
     first = [
         task
         for each in prepared.paths[made.exhaustive :]
-        for task in witness_tasks(made.labels, each.case, settings, witnesses)
+        for task in witness_tasks(made.labels, each.case, witnesses)
     ]
     hardened = [
         each for each in settings.labels or () if 0 < each < 1 and snap(each, format) in (0, 1)
@@ -70,6 +74,7 @@ def plan(
         made,
         tasks=lambda: itertools.chain(first, made.tasks(), *others),
         searches_others=True,
+        sweeps_peaks=sweep.is_interpolable(case) and not (made.exhaustive or settings.points),
         heat_map=cheap
         and settings.illustrated
         and (settings.points or DEFAULT_POINTS) >= DEFAULT_POINTS,
@@ -77,19 +82,19 @@ def plan(
     )
 
 
-def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Plan | str:
+def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Plan:
     case = prepared.case
     if settings.at is not None:
-        return _one_point(prepared, settings)
+        return _one_point(prepared, Given(settings.at, settings.layout, settings.batch))
     labels = _given_labels(case, settings)
     if labels == ():
-        return "it takes no soft labels, and --labels has no others"
+        raise NotMeasured("it takes no soft labels, and --labels has no others")
     if file is not None:
         if settings.labels and file.arrange(case.expected.function)[1]:
             raise LossprobeError(
                 f"{file.name} has labels of its own, so --labels would not be tested"
             )
-        return _replay(
+        return _from_file(
             case, file, labels or ((0.0, 1.0) if case.expected.function.labelled else (0.0,))
         )
     budget, why = (settings.points, "") if settings.points else _default_budget(prepared)
@@ -99,9 +104,9 @@ def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Pla
         return _rows(case, settings, labels, budget if not why else 16 * budget)
 
     format = case.expected.format
-    soft = listed_soft_labels(format)[: _SOFT_LABELS_SWEPT[format.bits]] if case.takes_soft else ()
+    soft = swept_soft_labels(format) if case.takes_soft else ()
     swept = labels or (0.0, 1.0, *soft)
-    total = len(swept) * sum(end - first for first, end in _bit_ranges(case))
+    total = len(swept) * sum(end - first for first, end in sweep.bit_ranges(case))
     most = MOST_POINTS if case.expected.function.compiled else _MOST_MPMATH_POINTS
     by_default = total <= budget or (format.bits == 16 and not settings.points and not why)
     if by_default or (settings.exhaustive and total <= most):
@@ -123,11 +128,11 @@ def _other_path(
 ) -> list[Any]:
     """A search with less effort: most of its code has been tested on the first path.
 
-    The user's own data are replayed whole.
+    The user's own data are measured whole.
     """
     case, looped = prepared.case, prepared.case.convention.looped
     if file is not None:
-        return list(_replay(case, file, tuple(each or 0.0 for each in labels)).tasks())
+        return list(_from_file(case, file, tuple(each or 0.0 for each in labels)).tasks())
     labels = tuple(each for each in labels if case.takes_soft or each in (0, 1))
     budget = _FEW_CALLS if looped or prepared.always_raises else DEFAULT_POINTS // 8
     budget = min(budget if case.expected.function.compiled else 0, settings.points or budget)
@@ -164,19 +169,6 @@ def _default_budget(prepared: Prepared) -> tuple[int, str]:
     return DEFAULT_POINTS, ""
 
 
-def _bit_ranges(case: Case) -> list[tuple[int, int]]:
-    format = case.expected.format
-    low, high, infinity = to_ordinals([*case.domain, math.inf], format).tolist()
-    sign = 1 << (format.bits - 1)
-    ranges = [(max(low, 0), high + 1), (sign + max(-high, 0), sign - low + (low < 0))]
-    if case.tests_nan:
-        ranges += [(infinity + 1, sign), (sign + infinity + 1, 2 * sign)]
-    joined: list[tuple[int, int]] = []
-    for first, end in sorted(each for each in ranges if each[1] > each[0]):
-        joined.append((joined.pop()[0], end) if joined and joined[-1][1] == first else (first, end))
-    return joined
-
-
 def _side_checks(
     case: Case, settings: Settings, labels: Labels, budget: int, swept: bool
 ) -> list[Any]:
@@ -184,7 +176,7 @@ def _side_checks(
     expected, convention, seed = case.expected, case.convention, (settings.seed, 1)
     if settings.points and swept:  # what the sweep leaves
         budget = min(
-            budget, settings.points - len(labels) * sum(b - a for a, b in _bit_ranges(case))
+            budget, settings.points - len(labels) * sum(b - a for a, b in sweep.bit_ranges(case))
         )
     tasks: list[Any] = []
     if not convention.one_at_a_time and budget >= 1024:
@@ -210,8 +202,10 @@ def _sweep(case: Case, settings: Settings, labels: tuple[float, ...], total: int
 
     def tasks() -> Iterator[Any]:
         for label in labels:
-            for first, end in _bit_ranges(case):
-                yield from (make(case, label, *each) for each in sweep.pieces(first, end, span))
+            for first, end in sweep.bit_ranges(case):
+                yield from (
+                    make(case, case.held(label), *each) for each in sweep.pieces(first, end, span)
+                )
         yield from _side_checks(case, settings, labels, _usual(case), swept=True)
 
     return Plan(tasks, total, labels, exhaustive=True)
@@ -268,15 +262,15 @@ def _rows(case: Case, settings: Settings, labels: tuple[float, ...] | None, budg
     return Plan(tasks, budget, placed, remarks=(remark,))
 
 
-def _replay(case: Case, file: InputFile, labels: tuple[float, ...]) -> Plan:
+def _from_file(case: Case, file: InputFile, labels: tuple[float, ...]) -> Plan:
     inputs, stored_labels, count, width = file.arrange(case.expected.function)
     sources: list[Any] = [stored_labels] if stored_labels else list(labels)
-    span = max(_REPLAY_SPAN // width, 1)
+    span = max(_FILE_SPAN // width, 1)
 
     def tasks() -> Iterator[Any]:
         for source in sources:
             for first in range(0, count, span):
-                yield Replay(case, file.name, inputs, source, first, min(span, count - first))
+                yield FileSlice(case, file.name, inputs, source, first, min(span, count - first))
 
     tested = (None,) if stored_labels else labels
     return Plan(
@@ -284,9 +278,11 @@ def _replay(case: Case, file: InputFile, labels: tuple[float, ...]) -> Plan:
     )
 
 
-def _one_point(prepared: Prepared, settings: Settings) -> Plan | str:
-    point = given_point(prepared.case, settings)
+def _one_point(prepared: Prepared, given: Given) -> Plan:
+    point = given_point(prepared.case, given)
     tasks = [OnePoint(each.case, point) for each in prepared.paths if applies(each.case, point)]
     if not tasks:
-        return "it takes no soft labels, or --batch was given for what is no mean or sum"
-    return Plan(lambda: iter(tasks), 1, (point.z,))
+        raise NotMeasured(
+            "it takes no soft labels, or --batch was given for what is no mean or sum"
+        )
+    return Plan(lambda: iter(tasks), 1, (point.label,))

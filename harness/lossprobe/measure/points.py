@@ -1,64 +1,66 @@
 """Single inputs from outside a plan: the one of `--at`, and stored witnesses."""
 
-import math
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from lossprobe.config.options import Settings
+from lossprobe.config.witnesses import Given
 from lossprobe.errors import LossprobeError
-from lossprobe.measure.batches import batch_point
-from lossprobe.measure.case import Case, Labels
-from lossprobe.measure.given import OnePoint
-from lossprobe.measure.row_search import row_point
-from lossprobe.run.job import Witnesses
+from lossprobe.measure.case import Case
+from lossprobe.measure.evaluator import Evaluator
+from lossprobe.scoring.coverage import Labels
+from lossprobe.scoring.example import BATCH_CLASSES, Example
 from lossprobe.scoring.floats import snap
-from lossprobe.scoring.tally import Group, Layout, Point
+from lossprobe.scoring.tally import Layout, Point, Tally
 
 
-def given_point(case: Case, settings: Settings) -> Point:
-    assert settings.at is not None
-    function, format = case.expected.function, case.expected.format
-    if len(settings.at) != 1 + function.labelled:
+@dataclass(frozen=True)
+class OnePoint:
+    case: Case
+    point: Point
+    points: int = 1
+
+    def run(self) -> Tally:
+        evaluator, example = Evaluator(self.case), self.point.example
+        if example.batch is None and not example.is_scalar:  # mpmath is slow on a long row
+            evaluator.measure(example.block())
+            return evaluator.finish()
+        for point in self.case.points(example):
+            evaluator.measure_alone(point._replace(layout=self.point.layout))
+        return evaluator.tally
+
+
+def given_point(case: Case, given: Given) -> Point:
+    function, (at, layout, batch) = case.expected.function, given
+    if len(at) != len(function.signature):
         raise LossprobeError(
             f"--at must be {'X,Z' if function.labelled else 'X'} for {function.name}"
         )
-    xs, *labels = (tuple(snap(each, format).tolist()) for each in settings.at)
-    zs = labels[0] if labels else (0.0,) * len(xs)
-    if any(x < function.domain[0] or x > function.domain[1] for x in xs):
+    arrays = [snap(entries, case.expected.format) for entries in at]
+    if ((arrays[0] < function.domain[0]) | (arrays[0] > function.domain[1])).any():
         raise LossprobeError(f"--at lies outside the domain of {function.name}")
-    if settings.batch:
-        if len(xs) % function.batch_width:
-            raise LossprobeError(
-                f"with --batch, --at takes rows of two classes for {function.name}"
-            )
-        items = Group(xs, zs).items(function.batch_width)
-        return batch_point(items[: settings.batch], settings.batch)
-    if function.rows != (len(xs) > 1):
+    length = BATCH_CLASSES if batch else len(at[0])
+    if batch and function.rows and len(at[0]) % length:
+        raise LossprobeError(f"with --batch, --at takes rows of two classes for {function.name}")
+    if not batch and function.rows != (length > 1):
         wanted = "a row of two or more" if function.rows else "one input"
         raise LossprobeError(f"--at takes {wanted} for {function.name}")
-    if function.rows:
-        return row_point(Group(xs, zs), function)
-    return Point(xs[0], zs[0], math.nan, 0.0, Layout(*settings.layout or ()))
+    block = [array.reshape(-1, length) if function.rows else array for array in arrays]
+    items = [Example.at(block, index) for index in range(len(block[0]))]
+    point = case.point(Example.batch_of(items, batch) if batch else items[0])
+    return point._replace(layout=Layout(*layout or ())) if point.example.is_scalar else point
 
 
 def applies(case: Case, point: Point) -> bool:
-    batched = point.group is not None and point.group.batch is not None
-    return (case.takes_soft or point.z in (0, 1)) and (case.reduces or not batched)
+    return (case.takes_soft or point.label in (0, 1)) and (case.reduces or not point.batched)
 
 
-def witness_tasks(
-    labels: Labels, case: Case, settings: Settings, witnesses: Witnesses
-) -> list[Any]:
+def witness_tasks(labels: Labels, case: Case, witnesses: Sequence[Given]) -> Iterator[OnePoint]:
     """For inputs at which this result, or its like, failed before, if they are in scope."""
-    tasks = []
-    for at, layout, batch in witnesses:
+    for given in witnesses:
         try:
-            point = given_point(case, replace(settings, at=at, layout=layout, batch=batch))
+            point = given_point(case, given)
         except LossprobeError:
             continue  # it belongs to another function
-        low, high = case.domain
-        inside = all(low <= x <= high or (x != x and case.tests_nan) for x in at[0])
-        labelled = point.z in labels or (None in labels and 0 < point.z < 1)
-        if inside and labelled and applies(case, point):
-            tasks.append(OnePoint(case, point))
-    return tasks
+        labelled = point.label in labels or (None in labels and 0 < point.label < 1)
+        if labelled and case.allows(point) and applies(case, point):
+            yield OnePoint(case, point)

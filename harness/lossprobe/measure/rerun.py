@@ -1,16 +1,14 @@
-"""Tasks that trace a dead worker back to single inputs."""
+"""Tasks that trace a crash or a hang back to single inputs."""
 
 import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from lossprobe.calling.caller import BadOutput, Raised
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import Evaluator, Intercepted
-from lossprobe.measure.row_search import row_point
-from lossprobe.scoring.tally import Group, Point
+from lossprobe.scoring.example import Example
+from lossprobe.scoring.tally import Point
 from lossprobe.workers.pool import Task
 
 
@@ -26,26 +24,20 @@ class Recall:
         Evaluator.intercepted_call = self.call
         try:
             self.task.run()
-        except Intercepted as inputs:
-            return self._points(*inputs.args)
+        except Intercepted as call:
+            (inputs,) = call.args
+            if isinstance(inputs, Point):
+                return [inputs]
+            examples = (Example.at(inputs, index) for index in range(len(inputs[0])))
+            return [self.case.points(example)[0] for example in examples]
         finally:
             Evaluator.intercepted_call = None
         return []
 
-    def _points(self, x: Any, z: Any = None) -> list[Point]:
-        if z is None:
-            return list(x)
-        if x.ndim == 1:
-            return [Point(*pair, np.nan, 0.0) for pair in zip(x.tolist(), z.tolist(), strict=True)]
-        expected = self.case.expected
-        element = None if expected.quantity == "value" else 0
-        rows = zip(map(tuple, x.tolist()), map(tuple, z.tolist()), strict=True)
-        return [row_point(Group(*each, element), expected.function) for each in rows]
-
 
 @dataclass(frozen=True)
 class Walk:
-    """Calls the candidate on one point after another. A death's call number names the point."""
+    """Calls the candidate on one point after another. A failure's call number names the point."""
 
     case: Case
     points: list[Point]
@@ -54,4 +46,4 @@ class Walk:
         evaluator = Evaluator(self.case)
         for point in self.points:
             with contextlib.suppress(Raised, BadOutput):
-                evaluator.replay(point)
+                evaluator.output_at(point)

@@ -1,70 +1,18 @@
-"""Measures rows of classes, and makes the rows that break softmax and cross-entropy."""
+"""Searches rows of one length: built ones first, then the worst of those nudged."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from lossprobe.catalog.functions import Function
 from lossprobe.inputs import rows
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import BLOCK, Evaluator
-from lossprobe.scoring.floats import Floats, snap
-from lossprobe.scoring.kinds import SCORED, Kind
-from lossprobe.scoring.tally import Cell, Group, Layout, Point, Tally
+from lossprobe.scoring.floats import snap
+from lossprobe.scoring.tally import Tally
 
 CLASS_COUNTS = (2, 3, 10, 100, 1000, 50_000)
 _EXPLORING = 0.75
 _ELITE = 16
-
-
-def place_rows(x: Floats, labels: Floats, of_probabilities: bool) -> tuple[Floats, Floats]:
-    """A row's place in the tally: its largest |x| or its label's probability, and 0.5 if soft."""
-    position = x[np.arange(len(x)), labels.argmax(axis=1)] if of_probabilities else np.abs(x).max(1)
-    position[np.isnan(x).any(axis=1)] = np.nan
-    return position, np.where(((labels > 0) & (labels < 1)).any(axis=1), 0.5, 1.0)
-
-
-def row_point(row: Group, function: Function) -> Point:
-    position, softness = place_rows(
-        np.array([row.xs]), np.array([row.zs]), function.of_probabilities
-    )
-    return Point(float(position[0]), float(softness[0]), np.nan, 0.0, group=row)
-
-
-def measure_rows(evaluator: Evaluator, x: Floats, labels: Floats, fair: bool = True) -> Floats:
-    """Tallies the rows, and returns each one's largest error."""
-    position, softness = place_rows(x, labels, evaluator.expected.function.of_probabilities)
-    barred = evaluator.case.off_limits(position, softness)
-    got, states = evaluator.outputs(x, labels, barred)
-    width = got.size // len(x)
-    answered = states == Kind.OK
-    states[(states == Kind.EXCEPTION) & np.isinf(x).any(axis=1)] = Kind.INFINITE_INPUT
-    errors, kinds = np.zeros(got.size), np.repeat(states, width)
-    if answered.any():
-        scores = evaluator.screen.score_rows(
-            x[answered], labels[answered], softness[answered], got[answered]
-        )
-        errors[np.repeat(answered, width)], kinds[np.repeat(answered, width)] = scores
-    scored = np.repeat(position, width), np.repeat(softness, width), got.ravel(), errors, kinds
-    evaluator.recorder.add(scored, (1, np.arange(got.size), 1), fair=fair)
-
-    rows: dict[int, tuple[tuple[float, ...], tuple[float, ...]]] = {}
-
-    def with_row(point: Point) -> Point:
-        row, element = divmod(point.layout.position, width)
-        if row not in rows:
-            rows[row] = tuple(x[row].tolist()), tuple(labels[row].tolist())
-        group = Group(*rows[row], element if got.ndim == 2 else None)
-        return point._replace(layout=Layout(), group=group)
-
-    block, beyond = evaluator.recorder.drain(), evaluator.case.is_beyond_format(x.shape[1], 0)
-    block.entries = {
-        place._replace(beyond_format=beyond): Cell(entry.points, *map(with_row, entry[1:]))
-        for place, entry in block.entries.items()
-    }
-    evaluator.tally.absorb(block)
-    worst: Floats = np.where(kinds <= max(SCORED), errors, 0).reshape(len(x), width).max(axis=1)
-    return worst
 
 
 @dataclass(frozen=True)
@@ -103,12 +51,10 @@ class RowSearch:
                     rows.nudge(rng, best[0][parents], format, domain),
                     best[1][parents],
                 )
-            merged = [
-                np.concatenate(pair)
-                for pair in zip(
-                    best, (x, labels, measure_rows(evaluator, x, labels, exploring)), strict=True
-                )
-            ]
+            errors = (
+                evaluator.measure((x, labels), exploring).counted.reshape(count, -1).max(axis=1)
+            )
+            merged = [np.concatenate(pair) for pair in zip(best, (x, labels, errors), strict=True)]
             elite = np.argsort(-merged[2], kind="stable")[:_ELITE]
             best = merged[0][elite], merged[1][elite], merged[2][elite]
         return evaluator.finish()

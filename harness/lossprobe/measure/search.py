@@ -51,7 +51,9 @@ def _worst_of_each(scored: Scored, run: int) -> Points:
     errors = scored.counted
     whole = len(errors) // run * run
     worst = errors[:whole].reshape(-1, run).argmax(axis=1) + np.arange(0, whole, run)
-    return Points(scored.x, scored.z, errors).at(np.append(worst, np.arange(whole, len(errors))))
+    return Points(scored.positions, scored.labels, errors).at(
+        np.append(worst, np.arange(whole, len(errors)))
+    )
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Search:
             z = np.repeat(parents.z, CHILDREN)
             if self.label is None:
                 z = mutate(rng, parents.z, format, soft, share=0.5)
-            scored = evaluator.measure(x, z, fair=False)
+            scored = evaluator.measure(self.case.block(x, z), fair=False)
             np.add.at(visits, _patches(parents.x), 1)
             best = _survivors(_joined(best, _worst_of_each(scored, CHILDREN)))
             left -= len(x)
@@ -97,7 +99,7 @@ class Search:
         labels = scalars.listed_soft_labels(format)[:6] if self.label is None else (self.label,)
         x, z = np.repeat(x, len(labels)), np.tile(labels, len(x))
         most = min(BLOCK, max(self.points // 8, min(self.points, 48)))
-        return _worst_of_each(evaluator.measure(x[:most], z[:most], fair=False), 1)
+        return _worst_of_each(evaluator.measure(self.case.block(x[:most], z[:most]), fair=False), 1)
 
     def _explore(
         self, evaluator: Evaluator, rng: np.random.Generator, count: int, layers: int
@@ -108,10 +110,8 @@ class Search:
         peaks: Points | None = None
         for ordinals in scalars.grids(rng, count, layers, format, self.case.domain):
             shift = rng.integers(count)
-            found = _worst_of_each(
-                evaluator.measure(from_ordinals(ordinals, format), labels[shift : shift + count]),
-                window,
-            )
+            block = self.case.block(from_ordinals(ordinals, format), labels[shift : shift + count])
+            found = _worst_of_each(evaluator.measure(block), window)
             higher = found.errors > (peaks or found).errors
             peaks = Points(
                 *(np.where(higher, *pair) for pair in zip(found, peaks or found, strict=True))

@@ -6,15 +6,14 @@ for a failure that we already have.
 
 import bisect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from lossprobe.measure.batches import batch_point
 from lossprobe.measure.evaluator import Evaluator
-from lossprobe.measure.row_search import row_point
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.floats import snap
-from lossprobe.scoring.tally import Group, Point
+from lossprobe.scoring.tally import Point
 
 Fails = Callable[[Point], bool]
 
@@ -26,19 +25,17 @@ _LARGEST_WHOLE = 2.0**40  # beyond it, one digit and an exponent is the simpler 
 
 def simplify(evaluator: Evaluator, point: Point, fails: Fails, any_soft_label: bool) -> Point:
     """`fails` must hold for `point`, and holds for the result."""
-    if point.group is None:
-        return _simplify_pair(evaluator, point, fails, any_soft_label)
-    if point.group.batch is None:
-        return _simplify_row(evaluator, point, point.group, fails)
-    if point.group.element is not None:  # a gradient's batch is short already
-        return point
-    return _simplify_batch(evaluator, point.group, point.group.batch, fails)
+    if point.example.is_scalar:
+        return _simplify_scalars(evaluator, point, fails, any_soft_label)
+    if not point.batched:
+        return _simplify_row(evaluator, point, fails)
+    # A gradient's batch is short already.
+    return _simplify_batch(evaluator, point.example, fails) if point.element is None else point
 
 
-def classes_of(point: Point) -> int:
+def row_length(point: Point) -> int:
     """1 for what is no single row."""
-    group = point.group
-    return len(group.xs) if group is not None and group.batch is None else 1
+    return 1 if point.batched else len(point.example.values[0])
 
 
 def _shrink(evaluator: Evaluator, value: float, fails: Callable[[float], bool]) -> float:
@@ -68,61 +65,62 @@ def _least(lowest: int, start: int, holds: Callable[[int], bool]) -> int:
     return lowest + bisect.bisect_left(range(lowest, start), True, lo=1, key=holds)
 
 
-def _simplify_pair(evaluator: Evaluator, point: Point, fails: Fails, any_soft_label: bool) -> Point:
+def _simplify_scalars(evaluator: Evaluator, point: Point, fails: Fails, any_label: bool) -> Point:
     def with_simpler_label(start: Point) -> Point:
         labels = snap(_SIMPLE_LABELS, evaluator.expected.format).tolist()
-        options = (start._replace(z=z) for z in labels if 0 < z < 1)
-        return next(filter(fails, options), start) if any_soft_label and 0 < start.z < 1 else start
+        options = (
+            start._replace(label=z, example=start.example.replaced(1, [z]))
+            for z in labels
+            if 0 < z < 1
+        )
+        return next(filter(fails, options), start) if any_label and 0 < start.label < 1 else start
 
     point = with_simpler_label(point)
-    x = _shrink(evaluator, point.x, lambda x: fails(point._replace(x=x)))
-    return with_simpler_label(point._replace(x=x))
+    x = _shrink(evaluator, point.position, lambda x: fails(point.moved(x)))
+    return with_simpler_label(point.moved(x))
 
 
-def _simplify_batch(evaluator: Evaluator, group: Group, size: int, fails: Fails) -> Point:
-    items = group.items(evaluator.expected.function.batch_width)
+def _simplify_batch(evaluator: Evaluator, batch: Example, fails: Fails) -> Point:
+    def repeated(items: list[Example], size: int) -> Point:
+        return evaluator.case.point(Example.batch_of(items, size))
+
+    items, size = batch.items(), batch.batch or 1
     shorter = [[item] for item in items] + [[items[0], item] for item in items[1:]]
-    items = next((each for each in shorter if fails(batch_point(each, size))), items)
+    items = next((pattern for pattern in shorter if fails(repeated(pattern, size))), items)
     if not evaluator.caller.adapter.compiles:  # each size would be compiled
-        size = _least(len(items), size, lambda n: fails(batch_point(items, n)))
-    return batch_point(items, size)
+        size = _least(len(items), size, lambda size: fails(repeated(items, size)))
+    return repeated(items, size)
 
 
-def _simplify_row(evaluator: Evaluator, point: Point, group: Group, fails: Fails) -> Point:
-    def placed(row: Group) -> Point:
-        return row_point(row, evaluator.expected.function)
-
-    def with_others(count: int) -> Group:
-        kept = sorted(needed + others[:count])
-        element = None if group.element is None else kept.index(group.element)
-        return Group(
-            tuple(group.xs[at] for at in kept), tuple(group.zs[at] for at in kept), element
-        )
-
-    if (
-        evaluator.expected.function.of_probabilities
-    ):  # any change would break the probabilities' sum
+def _simplify_row(evaluator: Evaluator, point: Point, fails: Fails) -> Point:
+    case, (xs, zs), element = evaluator.case, point.example.values, point.element
+    if case.expected.function.of_probabilities:  # any change would break the probabilities' sum
         return point
-    needed = [
-        at for at, z in enumerate(group.zs) if z or at == group.element or math.isnan(group.xs[at])
-    ]
-    others = sorted(set(range(len(group.xs))) - set(needed), key=lambda at: -group.xs[at])
+
+    def with_others(count: int) -> Point:
+        kept = sorted(needed + others[:count])
+        example = Example.of([xs[at] for at in kept], [zs[at] for at in kept])
+        return case.point(example, None if element is None else kept.index(element))
+
+    def with_logits(logits: Iterable[float]) -> Point:
+        return case.point(short.example.replaced(0, logits), short.element)
+
+    needed = [at for at, z in enumerate(zs) if z or at == element or math.isnan(xs[at])]
+    others = sorted(set(range(len(xs))) - set(needed), key=lambda at: -xs[at])
     fewest = max(2 - len(needed), 0)
     if evaluator.caller.adapter.compiles:
-        count = fewest if fails(placed(with_others(fewest))) else len(others)
+        short = with_others(fewest if fails(with_others(fewest)) else len(others))
     else:
-        count = _least(fewest, len(others), lambda n: fails(placed(with_others(n))))
-    row = with_others(count)
-    if len(row.xs) > _SHORT_ROW:
-        return placed(row)
-    shifted = row._replace(
-        xs=tuple(snap(np.array(row.xs) - row.xs[-1], evaluator.expected.format).tolist())
-    )
-    row = shifted if math.isfinite(row.xs[-1]) and fails(placed(shifted)) else row
-    for at in range(len(row.xs)):
+        short = with_others(_least(fewest, len(others), lambda count: fails(with_others(count))))
+    row = list(short.example.values[0])
+    if len(row) > _SHORT_ROW:
+        return short
+    shifted = snap(np.array(row) - row[-1], case.expected.format).tolist()
+    row = shifted if math.isfinite(row[-1]) and fails(with_logits(shifted)) else row
+    for at in range(len(row)):
 
-        def changed(x: float, row: Group = row, at: int = at) -> Group:
-            return row._replace(xs=(*row.xs[:at], x, *row.xs[at + 1 :]))
+        def holds(x: float, at: int = at) -> bool:
+            return fails(with_logits([*row[:at], x, *row[at + 1 :]]))
 
-        row = changed(_shrink(evaluator, row.xs[at], lambda x: fails(placed(changed(x)))))
-    return placed(row)
+        row[at] = _shrink(evaluator, row[at], holds)
+    return with_logits(row)

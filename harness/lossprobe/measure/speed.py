@@ -9,7 +9,8 @@ import numpy as np
 from lossprobe.calling.caller import Raised
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator
-from lossprobe.scoring.floats import Floats, snap
+from lossprobe.scoring.example import Block
+from lossprobe.scoring.floats import snap
 from lossprobe_reports.model import Timing
 
 _SECONDS = 0.003  # for each cell of the table, past the minimum of calls
@@ -32,11 +33,11 @@ class Time:
         timings = []
         for inputs in ("ordinary", "extreme"):
             for size in dict.fromkeys((min(LENGTHS[1], large), large)):
-                x, z = timing_inputs(self.case, size, inputs == "extreme", self.label)
-                if self.case.off_limits(x, z * 0).any():
+                block = timing_inputs(self.case, size, inputs == "extreme", self.label)
+                if self.case.off_limits(x := block[0], np.zeros(x.shape)).any():
                     continue
                 try:
-                    seconds = _repeat(evaluator, x, z)
+                    seconds = _repeat(evaluator, block)
                 except Raised:
                     continue
                 each = [1e9 * one / x.size for one in seconds]
@@ -44,7 +45,13 @@ class Time:
         return timings
 
 
-def timing_inputs(case: Case, size: int, extreme: bool, label: float) -> tuple[Floats, Floats]:
+def usual_speed(timings: list[Timing]) -> float | None:
+    """On the largest batch of ordinary inputs."""
+    ordinary = [timing.ns_per_element for timing in timings if timing.inputs == "ordinary"]
+    return ordinary[-1] if ordinary else None
+
+
+def timing_inputs(case: Case, size: int, extreme: bool, label: float) -> Block:
     """Ordinary logits are normal with deviation 3; extreme ones run from 16 to 1,024."""
     function, rng = case.expected.function, np.random.default_rng(0)
     shape = (max(size // _CLASSES, 1), _CLASSES) if function.rows else (size,)
@@ -58,15 +65,15 @@ def timing_inputs(case: Case, size: int, extreme: bool, label: float) -> tuple[F
         if function.rows
         else np.full(shape, label)
     )
-    return np.clip(snap(x, case.expected.format), *case.domain), z
+    return case.block(np.clip(snap(x, case.expected.format), *case.domain), z)
 
 
-def _repeat(evaluator: Evaluator, x: Floats, z: Floats) -> list[float]:
+def _repeat(evaluator: Evaluator, block: Block) -> list[float]:
     """Not `timeit`: a candidate may overwrite its inputs, so each call needs untimed copies."""
-    caller, typed = evaluator.caller, (x.astype(evaluator.dtype), z.astype(evaluator.dtype))
+    caller, typed = evaluator.caller, [array.astype(evaluator.dtype) for array in block]
 
     def on_natives() -> float:
-        natives = caller.natives(*(each.copy() for each in typed))
+        natives = caller.natives([array.copy() for array in typed])
         caller.adapter.wait(natives[0])
         start = time.perf_counter()
         caller.adapter.wait(caller.loss(*natives))
@@ -76,7 +83,7 @@ def _repeat(evaluator: Evaluator, x: Floats, z: Floats) -> list[float]:
         if not caller.convention.looped:
             return float(caller.guarded(on_natives, caller.patience))
         copies, start = [each.copy() for each in typed], time.perf_counter()
-        caller(*copies)
+        caller(copies)
         return time.perf_counter() - start
 
     once()  # warms caches, and compiles

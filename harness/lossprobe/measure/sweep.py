@@ -1,5 +1,6 @@
-"""Every float in a range of bit patterns, at one label."""
+"""Varies the first scalar over a range of bit patterns, and holds the rest."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from lossprobe.calling.caller import Raised
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, Evaluator
-from lossprobe.scoring.floats import Array, Floats
+from lossprobe.measure.evaluator import BLOCK, Evaluator, Scored
+from lossprobe.scoring.example import Block, coordinates
+from lossprobe.scoring.floats import Array, Floats, dtype_of, to_ordinals
 from lossprobe.scoring.grid import label_class
 from lossprobe.scoring.tally import Tally
 
@@ -23,6 +25,20 @@ def pieces(first: int, end: int, span: int) -> Iterator[tuple[int, int]]:
         yield max(start, first), min(start + span, end) - max(start, first)
 
 
+def bit_ranges(case: Case) -> list[tuple[int, int]]:
+    """The patterns of every input of the domain, as ranges without their ends."""
+    format = case.expected.format
+    low, high, infinity = to_ordinals([*case.domain, math.inf], format).tolist()
+    sign = 1 << (format.bits - 1)
+    ranges = [(max(low, 0), high + 1), (sign + max(-high, 0), sign - low + (low < 0))]
+    if case.tests_nan:
+        ranges += [(infinity + 1, sign), (sign + infinity + 1, 2 * sign)]
+    joined: list[tuple[int, int]] = []
+    for first, end in sorted(each for each in ranges if each[1] > each[0]):
+        joined.append((joined.pop()[0], end) if joined and joined[-1][1] == first else (first, end))
+    return joined
+
+
 def is_interpolable(case: Case) -> bool:
     expected = case.expected
     return expected.format.bits == 32 and expected.function.compiled and not case.convention.looped
@@ -31,9 +47,21 @@ def is_interpolable(case: Case) -> bool:
 @dataclass(frozen=True)
 class Sweep:
     case: Case
-    label: float
+    held: tuple[float, ...]
     first: int
     points: int
+
+    @property
+    def label(self) -> float:
+        return self.held[0] if self.held else 0.0
+
+    def block(self, patterns: Array) -> Block:
+        dtype = dtype_of(self.case.expected.format)
+        x = patterns.astype(f"u{dtype.itemsize}", copy=False).view(dtype).astype(np.float64)
+        return [x, *(np.full(len(x), value) for value in self.held)]
+
+    def scored(self, block: Block, got: Array, scores: tuple[Floats, Array]) -> Scored:
+        return Scored(*coordinates(self.case.expected.function, block), got, *scores)
 
     @property
     def appeals(self) -> int:
@@ -56,8 +84,7 @@ class Sweep:
             (tail, end),
         ]:
             if stop > first:
-                x = floats(np.arange(first, stop, dtype=np.uint64), evaluator)
-                evaluator.measure(x, np.full(len(x), self.label))
+                evaluator.measure(self.block(np.arange(first, stop, dtype=np.uint64)))
         return evaluator.finish()
 
     def _interpolate(self, evaluator: Evaluator, blocks: range) -> list[int]:
@@ -68,44 +95,35 @@ class Sweep:
         from lossprobe.oracle.screen import Screen
 
         firsts = np.array(blocks)
-        ends = floats(firsts, evaluator), floats(firsts + BLOCK - 1, evaluator)
+        ends = self.block(firsts)[0], self.block(firsts + BLOCK - 1)[0]
         fits = fit_blocks(evaluator.expected, *ends, self.label)
         scorer = Blocks(evaluator.expected, fits)
-        labels, histogram = (
-            np.full(BLOCK, self.label),
-            evaluator.tally.histogram[label_class(self.label)],
-        )
+        histogram = evaluator.tally.histogram[label_class(self.label)]
         remaining: list[int] = firsts[~fits.usable].tolist()
         for index in np.flatnonzero(fits.usable).tolist():
-            x, z = scorer.inputs(blocks[index], self.label)
-            evaluator.announce(x, labels)
+            block = self.case.block(*scorer.inputs(blocks[index], self.label))
+            evaluator.announce(block)
             try:
-                got, _ = evaluator.caller(x, z)
+                got, _ = evaluator.caller(block)
             except Raised:
                 remaining.append(blocks[index])
                 continue
             if got.dtype != np.float32 or not got.flags.carray:
-                got = np.require(
-                    got, np.float32 if got.dtype == np.float32 else np.float64, ["C", "W", "A"]
-                )
+                got = np.require(got, "f4" if got.dtype == np.float32 else "f8", ["C", "W", "A"])
             if not scorer.score(index, got):
                 kept, weights = condense(scorer.errors, scorer.kinds, got, histogram)
-                points = floats(kept + blocks[index], evaluator), labels[kept], got[kept]
-                scores = evaluator.screen.review(*points, scorer.errors[kept], scorer.kinds[kept])
-                evaluator.recorder.add((*points, *scores), (BLOCK, kept, 1), weights, fair=False)
+                block, got = self.block(kept + blocks[index]), got[kept]
+                scores = evaluator.screen.review(
+                    block, got, scorer.errors[kept], scorer.kinds[kept]
+                )
+                evaluator.recorder.add(
+                    self.scored(block, got, scores), (BLOCK, kept, 1), weights, False
+                )
 
         digested, places, got, weights = scorer.digests()
-        points = floats(firsts[digested] + places, evaluator), np.full(len(got), self.label), got
+        block = self.block(firsts[digested] + places)
         # A screen of its own, so that mixed blocks cannot have used up the self-checks.
-        scores = Screen(evaluator.expected, appeals=0).score(*points)
+        scores = Screen(evaluator.expected, appeals=0).score(block, got)
         scorer.verify(*scores)
-        evaluator.recorder.add((*points, *scores), (BLOCK, places, 1), weights)
+        evaluator.recorder.add(self.scored(block, got, scores), (BLOCK, places, 1), weights)
         return remaining
-
-
-def floats(patterns: Array, evaluator: Evaluator) -> Floats:
-    return (
-        patterns.astype(f"u{evaluator.dtype.itemsize}", copy=False)
-        .view(evaluator.dtype)
-        .astype(np.float64)
-    )

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe.errors import SelfCheckError
 from lossprobe.oracle.frame import Column, Variable
 from lossprobe.oracle.interpolation import (
     CALM_MISS,
@@ -30,8 +29,8 @@ from lossprobe.oracle.number import where
 from lossprobe.oracle.scorer import load_limits, score, within_range
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.judge import ORACLE_BOUND, RELATIVE_BOUND
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
+from lossprobe.scoring.self_check import check_digest
 
 BLOCK = 1 << 15
 _HALF = (BLOCK - 1) / 2
@@ -88,15 +87,10 @@ class Blocks:
 
     def verify(self, errors: Floats, kinds: Array) -> None:
         """Holds what was claimed for each block against the full oracle's scores of its digest."""
-        claimed_kinds, peaks = self._claims[self._claims[:, 0] != _MIXED].T
-        errors, kinds = (each.reshape(-1, len(_POSITIONS)) for each in (errors, kinds))
-        allowed = ORACLE_BOUND + RELATIVE_BOUND * peaks
-        worst = np.abs(np.array([errors[:, _WORST], errors.max(axis=1)]) - peaks)
-        if (kinds != claimed_kinds[:, None]).any() or not (worst <= allowed).all():
-            raise SelfCheckError(
-                "self-check failed: the polynomials of a float32 sweep disagree with the oracle. "
-                "This is a fault in lossprobe, not in the candidate."
-            )
+        codes, peaks = self._claims[self._claims[:, 0] != _MIXED].T[..., None]
+        scores = (column.reshape(-1, len(_POSITIONS)) for column in (errors, kinds))
+        is_peak = np.arange(len(_POSITIONS)) == _WORST
+        check_digest("the polynomials of a float32 sweep", codes, peaks, is_peak, *scores)
 
 
 class _Walk:

@@ -21,7 +21,7 @@ from lossprobe.scoring.grid import BINS, bin_of
 from lossprobe.scoring.kinds import DOUBTFUL, Kind, is_scored
 
 # The worst point is found by one atomic maximum, with its offset in the error's last 16 bits. That
-# leaves 36 bits of the error, which is more than `judging.RELATIVE_BOUND` vouches for.
+# leaves 36 bits of the error, which is more than the self-check asks for.
 _BLOCK = 1 << 16
 _THREADS, _REGISTERS = 512, 64  # the fastest of four settings on an H100
 _CODES = 2 * DOUBTFUL
@@ -50,7 +50,7 @@ class Records(NamedTuple):
 
 class Digest:
     def __init__(self, expected: Expected, label: float, points: int) -> None:
-        self._target, self._label = expected, label
+        self._expected, self._label = expected, label
         self._settings = tuple(settings(expected).tolist())
         most = (points // _BLOCK + 2) * (_CODES + _LISTED)
         self._records = cuda.device_array((most, 9))
@@ -63,7 +63,7 @@ class Digest:
         cuda.synchronize()  # its library must not reuse the last array until it has been read
         self._in_use = outputs = cuda.as_cuda_array(got, sync=False)
         blocks = (first + len(outputs) - 1) // _BLOCK - first // _BLOCK + 1
-        _compiled(self._target, outputs.dtype.itemsize)[blocks, _THREADS](
+        _compiled(self._expected, outputs.dtype.itemsize)[blocks, _THREADS](
             self._settings, self._label, first, outputs, self._records, self._used, self._histogram
         )
 
@@ -152,8 +152,8 @@ def _digest_block(
     while offset < end:
         x = np.float64(np.uint32(start + offset).view(np.float32))
         output = np.float64(got[start + offset - first])
-        error, ruling = scored(settings, x, label, output)
-        code = int(ruling)
+        error, outcome = scored(settings, x, label, output)
+        code = int(outcome)
         if _is_scored(code, output) and abs(x) < np.inf:
             cuda.atomic.add(bins, _bin_of(error), 1)
         if x == 0 or abs(x) == np.inf:  # each has a cell of the tally to itself
@@ -167,7 +167,7 @@ def _digest_block(
             count = 0
         if not count:
             run_code, lowest, worst = code, offset, 0
-        # Of equal errors the one nearest to zero wins, as in `Point.severity`.
+        # Of equal errors the one nearest to zero wins, as in `tally.severity`.
         ranked = (np.float64(error).view(np.int64) | (_BLOCK - 1)) - offset
         count, highest, worst = count + 1, offset, max(worst, ranked)
         offset += _THREADS

@@ -15,10 +15,12 @@ from numba.extending import intrinsic, register_jitable
 from lossprobe.oracle.frame import Column
 from lossprobe.scoring.grid import bin_of, cell_of, label_class
 from lossprobe.scoring.kinds import is_scored
+from lossprobe.scoring.tally import severity
 
 Kernel = Callable[..., Any]
 
-for helper in (bin_of, cell_of, is_scored, label_class):  # plain Python that kernels call too
+# Plain Python that kernels call too.
+for helper in (bin_of, cell_of, is_scored, label_class, severity):
     register_jitable(helper)
 
 _FOR_THE_CPU = functools.partial(numba.njit, error_model="numpy")

@@ -32,7 +32,7 @@ def settings(expected: Expected) -> Floats:
 
 
 class Formula:
-    """A target's fast formula, in the number type that its format needs."""
+    """A function's fast formula, in the number type that its format needs."""
 
     def __init__(self, expected: Expected) -> None:
         self.labelled = expected.function.labelled
@@ -68,7 +68,7 @@ class Formula:
         return value * scale, magnitude * scale
 
     def allowance(self, setting: Setting, x: Lanes, z: Lanes) -> Any:
-        """`allowances.of_point`, by running the formula on dual numbers."""
+        """`allowances.of_item`, by running the formula on dual numbers."""
         limits, formula = load_limits(setting), self.bind(setting)
         half_ulp, at = (-limits.precision).power_of_two(), (self.lift(x), self.lift(z))
 

@@ -1,6 +1,7 @@
 """Tallies scored points in compiled code, into arrays of fixed size."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ from lossprobe.oracle.jit import Kernel, jit
 from lossprobe.scoring.floats import Array, Floats
 from lossprobe.scoring.grid import BINS, CELLS, LABEL_CLASSES, bin_of, cell_of, label_class
 from lossprobe.scoring.kinds import DOUBTFUL, Kind, is_scored
-from lossprobe.scoring.tally import Cell, CellKey, Layout, Point, Tally
+from lossprobe.scoring.tally import Cell, CellKey, Layout, Point, Tally, severity
 
 _UNSEEN = -1
-_LOWEST, _HIGHEST, _WORST = range(3)
-_X, _Z, _GOT, _ERROR, _LENGTH, _POSITION, _STRIDE = range(7)
+_FIELDS = 7  # of a kept point: position, label, error, output, and the three of its layout
+MakePoint = Callable[[float, float, float, float, Layout], Point]
+"""Gives a kept point its example."""
 
 
 class Recorder:
     def __init__(self) -> None:
         self._counts = np.full((LABEL_CLASSES, len(Kind), CELLS), _UNSEEN, np.int64)
-        self._points = np.empty((*self._counts.shape, 3, _STRIDE + 1))
+        self._points = np.empty((*self._counts.shape, 3, _FIELDS))
         self._histogram = np.zeros((LABEL_CLASSES, BINS), np.int64)
 
     def add(
@@ -29,7 +31,7 @@ class Recorder:
         weights: Array | int = 1,
         fair: bool = True,
     ) -> None:
-        """`scored` is (x, z, got, errors, kinds); `layout` is (length, positions, stride).
+        """`scored` is (positions, labels, got, errors, kinds); `layout` is (length, at, stride).
 
         A weight is the number of points of the same kind and cell that a point stands for.
         Points that were chosen for their error are not `fair`, and stay out of the percentiles.
@@ -49,7 +51,7 @@ class Recorder:
             self._histogram,
         )
 
-    def drain(self) -> Tally:
+    def drain(self, make: MakePoint) -> Tally:
         """What has been added since the last call."""
         seen = np.nonzero(self._counts != _UNSEEN)
         tally = Tally(histogram=self._histogram.copy())
@@ -57,11 +59,14 @@ class Recorder:
         for label, kind, cell, count, roles in zip(
             *(each.tolist() for each in columns), strict=True
         ):
-            points = (Point(*role[:4], Layout(*map(int, role[4:]))) for role in roles)  # type: ignore[call-arg]
-            tally.entries[CellKey(label, Kind(kind), cell)] = Cell(count, *points)
+            points = [make(*role[:4], Layout(*map(int, role[4:]))) for role in roles]  # type: ignore[call-arg]
+            tally.cells[CellKey(label, Kind(kind), cell)] = Cell(count, *points)
+        self.clear()
+        return tally
+
+    def clear(self) -> None:
         self._counts.fill(_UNSEEN)
         self._histogram.fill(0)
-        return tally
 
 
 @functools.cache
@@ -84,35 +89,21 @@ def _add(
     points: Any,
     histogram: Any,
 ) -> None:
-    """The orderings are those of `Cell.merged`."""
     for at in range(len(xs)):
-        x, z, error, kind = xs[at], zs[at], errors[at], kinds[at] % DOUBTFUL
-        kind, label, cell = np.uint64(kind), np.uint64(label_class(z)), np.uint64(cell_of(x))
+        x, z, error = xs[at], zs[at], errors[at]
         # Unsigned indices spare Numba the wrap-around of negative ones.
-        first = counts[label, kind, cell] == _UNSEEN
-        counts[label, kind, cell] += weights[at] + first
+        label = np.uint64(label_class(z))
+        key = label, np.uint64(kinds[at] % DOUBTFUL), np.uint64(cell_of(x))
+        first = counts[key] == _UNSEEN
+        counts[key] += weights[at] + first
         if fair and is_scored(kinds[at], gots[at]) and np.isfinite(x):
             histogram[label, bin_of(error)] += weights[at]
+        lowest = points[(*key, 0, 0)], points[(*key, 0, 1)]
+        highest = points[(*key, 1, 0)], points[(*key, 1, 1)]
+        worst = points[(*key, 2, 0)], points[(*key, 2, 1)], points[(*key, 2, 2)]
+        beaten = (x, z) < lowest, (x, z) > highest, severity(x, z, error) > severity(*worst)
         for role in range(3):
-            if role == _LOWEST:
-                old = points[label, kind, cell, role, _X]
-                ahead, tied = x < old, x == old and z < points[label, kind, cell, role, _Z]
-            elif role == _HIGHEST:
-                old = points[label, kind, cell, role, _X]
-                ahead, tied = x > old, x == old and z > points[label, kind, cell, role, _Z]
-            else:
-                old = points[label, kind, cell, role, _ERROR]
-                ahead, tied = error > old, False
-                if error == old:
-                    old = points[label, kind, cell, role, _X]
-                    tied = abs(x) < abs(old) or (
-                        x == old and z < points[label, kind, cell, role, _Z]
-                    )
-            if first or ahead or tied:
-                points[label, kind, cell, role, _X] = x
-                points[label, kind, cell, role, _Z] = z
-                points[label, kind, cell, role, _GOT] = gots[at]
-                points[label, kind, cell, role, _ERROR] = error
-                points[label, kind, cell, role, _LENGTH] = length
-                points[label, kind, cell, role, _POSITION] = positions[at]
-                points[label, kind, cell, role, _STRIDE] = stride
+            if first or beaten[role]:
+                kept = x, z, error, gots[at], float(length), float(positions[at]), float(stride)
+                for slot in range(_FIELDS):
+                    points[(*key, role, slot)] = kept[slot]

@@ -1,18 +1,19 @@
 """Errors and kinds for arrays of outputs: the compiled oracle, with mpmath checking on it."""
 
 import random
-from collections.abc import Callable
 
 import numpy as np
 
 from lossprobe.oracle import kernels
+from lossprobe.oracle.jit import Kernel
 from lossprobe.oracle.lanes import WIDTH
 from lossprobe.scoring import allowances
+from lossprobe.scoring.example import Block, Example, coordinates, telltales
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.judge import ORACLE_BOUND, Score, cross_examine, judge, without_value
+from lossprobe.scoring.judge import Score, judge, without_value
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
-from lossprobe.scoring.tally import Group
+from lossprobe.scoring.self_check import ORACLE_BOUND, check_score
 
 Scores = tuple[Floats, Array]
 
@@ -24,87 +25,72 @@ class Screen:
     """One task's use of the oracle.
 
     `appeals` bounds the doubtful points that go to mpmath. Beyond it they keep the oracle's
-    ruling, and any that becomes a witness or a maximum is still recomputed.
+    score, and any that becomes a witness or a maximum is still recomputed.
     """
 
     def __init__(self, expected: Expected, appeals: int, self_checks: int = _SELF_CHECKS) -> None:
-        self._target, self._appeals, self._self_checks = expected, appeals, self_checks
+        self._expected, self._appeals, self._self_checks = expected, appeals, self_checks
         self._settings = kernels.settings(expected)
         self._random = random.Random(0)
         self.mpmath_points = 0
 
-    def score(self, x: Floats, z: Floats, got: Floats) -> Scores:
-        if not self._target.function.compiled:
-            points = zip(x.tolist(), z.tolist(), got.tolist(), strict=True)
-            rulings = [judge(self._target, *point) for point in points]
-            kinds = np.array([each.kind for each in rulings], np.uint8)
-            return np.array([each.error for each in rulings]), kinds
-        return self.review(x, z, got, *self.unreviewed(x, z, got))
+    def score(self, block: Block, got: Floats) -> Scores:
+        """One for each output, in the order of `got.flat`."""
+        if self._expected.function.compiled:
+            return self.review(block, got, *self.unreviewed(block, got))
+        scores = [self._judge(block, got, at)[1] for at in range(got.size)]
+        kinds = np.array([score.kind for score in scores], np.uint8)
+        return np.array([score.error for score in scores]), kinds
 
-    def unreviewed(self, x: Floats, z: Floats, got: Floats) -> Scores:
-        """The compiled oracle's own word: for steering a search, never for a tally."""
-        inputs = [_whole_vectors(each) for each in (x, z, got)]
-        errors, kinds = np.empty(len(inputs[0])), np.empty(len(inputs[0]), np.uint8)
-        kernels.elementwise_kernel(self._target)(self._settings, *inputs, errors, kinds)
-        return errors[: len(x)], kinds[: len(x)]
-
-    def review(self, x: Array, z: Array, got: Array, errors: Floats, kinds: Array) -> Scores:
-        def rule(at: int) -> tuple[object, Score]:
-            point = float(x[at]), float(z[at]), float(got[at])
-            return point, judge(self._target, *point)
-
-        kinds[np.isinf(x)] |= DOUBTFUL  # the oracle's huge number is not always huge enough
-        return self._review(rule, errors, kinds)
-
-    def score_rows(self, x: Floats, labels: Floats, softness: Floats, got: Floats) -> Scores:
-        """Flat scores, row by row: one a row for a value, one a class for a gradient."""
-        sizes = np.where(np.isnan(x), -2, np.where(np.isinf(x), -1, np.abs(x)))
-        telltales = x[np.arange(len(x)), np.where(x == 0, np.inf, sizes).argmin(axis=1)]
-        leeway = allowances.to_pole(x, labels), allowances.of_rows(self._target, x, labels)
-        inputs: list[Array] = [
-            _whole_vectors(each.T) for each in (x, labels, telltales, softness, *leeway, got)
-        ]
-        errors, kinds = np.empty(inputs[-1].shape), np.empty(inputs[-1].shape, np.uint8)
-        arrays = [*(each.ravel() for each in inputs), errors.ravel(), kinds.ravel()]
-        kernels.rows_kernel(self._target)(self._settings, *arrays)
-
-        def rule(at: int) -> tuple[object, Score]:
-            row, element = divmod(at, x.shape[1]) if got.ndim == 2 else (at, None)
-            group = Group(tuple(x[row].tolist()), tuple(labels[row].tolist()), element)
-            return group, judge(self._target, 0.0, float(softness[row]), float(got.flat[at]), group)
-
-        errors, kinds = errors[..., : len(x)].T, kinds[..., : len(x)].T
+    def unreviewed(self, block: Block, got: Floats) -> Scores:
+        """The compiled oracle's own word, which no tally takes as it is."""
+        expected, (position, label) = self._expected, coordinates(self._expected.function, block)
+        if not expected.function.rows:
+            return self._run(kernels.elementwise_kernel(expected), position, label, got)
+        x, labels = block
+        leeway = allowances.to_pole(x, labels), allowances.of_rows(expected, x, labels)
+        columns = x, labels, telltales(x), label, *leeway, got
+        errors, kinds = self._run(kernels.rows_kernel(expected), *columns)
         blank = without_value(x)
         errors[blank] = 0
         kinds[blank] = np.where(np.isfinite(got[blank]), Kind.CAPPED, Kind.UNDEFINED)
-        return self._review(rule, errors.ravel(), kinds.ravel(), cost=1 + x.shape[1] // 64)
+        return errors.ravel(), kinds.ravel()
 
-    def _review(
-        self,
-        rule: Callable[[int], tuple[object, Score]],
-        errors: Floats,
-        kinds: Array,
-        cost: int = 1,
-    ) -> Scores:
+    def _run(self, kernel: Kernel, *columns: Floats) -> Scores:
+        """Scores shaped like the last column. A kernel has an example in each lane."""
+        arrays = [_whole_vectors(column.T) for column in columns]
+        errors, kinds = np.empty(arrays[-1].shape), np.empty(arrays[-1].shape, np.uint8)
+        kernel(self._settings, *map(np.ravel, arrays), errors.ravel(), kinds.ravel())
+        return errors[..., : len(columns[0])].T, kinds[..., : len(columns[0])].T
+
+    def _judge(self, block: Block, got: Array, at: int) -> tuple[Example, Score]:
+        index, element = divmod(at, got.shape[1]) if got.ndim == 2 else (at, None)
+        example = Example.at(block, index)
+        return example, judge(self._expected, example, float(got.flat[at]), element)
+
+    def review(self, block: Block, got: Array, errors: Floats, kinds: Array) -> Scores:
         """Checks a random sample of the oracle, and lets mpmath settle what it doubts."""
         if not len(kinds):
             return errors, kinds
+        if block[0].ndim == 1:
+            kinds[np.isinf(block[0])] |= DOUBTFUL  # its huge number is not always huge enough
+        cost = 1 + block[0][0].size // 64
         checks = -(-self._self_checks // (2 * cost))  # half of those left, so later blocks get some
         checks = min(checks, len(kinds))
         self._self_checks -= checks
         doubtful = np.flatnonzero(kinds >= DOUBTFUL)
         # Points with no error to go by come first. A small error can only move the maximum.
         stakes = np.where(errors[doubtful] == 0, np.inf, errors[doubtful])
-        weighty = int((stakes > min(self._target.budget / 2, 1) - ORACLE_BOUND).sum())
+        weighty = int((stakes > min(self._expected.budget / 2, 1) - ORACLE_BOUND).sum())
         count = min(max(weighty, _CONTENDERS), self._appeals // cost)
         appealed = doubtful[np.argsort(-stakes, kind="stable")[:count]].tolist() if count else []
         self._appeals -= len(appealed) * cost
         self.mpmath_points += len(appealed)
         for at in [*(self._random.randrange(len(kinds)) for _ in range(checks)), *appealed]:
-            inputs, ruling = rule(at)
-            cross_examine(self._target, inputs, int(kinds[at]), float(errors[at]), ruling)
+            example, score = self._judge(block, got, at)
+            check_score(self._expected, example, int(kinds[at]), float(errors[at]), score)
             if kinds[at] >= DOUBTFUL:
-                errors[at], kinds[at] = ruling.error, ruling.kind
+                errors[at], kinds[at] = score.error, score.kind
         kinds[doubtful] %= DOUBTFUL
         return errors, kinds
 

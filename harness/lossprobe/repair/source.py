@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lossprobe.catalog import stable
 from lossprobe.catalog.functions import Function, Params
 from lossprobe.loading.definitions import standalone_source
+from lossprobe.measure.case import Prepared
 
 LIBRARIES = ("numpy", "torch", "jax", "tensorflow")
 _LONG_FORMS = ("softmax_ce", "compensated_focal")  # eager JAX compiles each step for each shape
@@ -88,3 +89,14 @@ def _without_unused_imports(source: str) -> str:
         lambda match: match[1] + ", ".join(each for each in match[2].split(", ") if each in used),
         source,
     )
+
+
+def fix_of(prepared: Prepared) -> Fix | None:
+    """None where no form takes the candidate's labels, or means the same by them."""
+    case, expected, convention = prepared.case, prepared.case.expected, prepared.case.convention
+    labels = {path.case.convention.label_type for path in prepared.paths}
+    if not expected.function.compiled or "dataset" in labels or prepared.untested:
+        return None
+    sign = -1 if convention.negated != case.candidate.hints.log_likelihood else 1
+    style = Style(convention.labels_first, frozenset(labels), sign * expected.scale)
+    return fix_for(expected.function, expected.params, prepared.traits.library, style)

@@ -2,81 +2,38 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
 
 from lossprobe.calling.infer import Probed
 from lossprobe.catalog.candidates import HARD_LABELS_ONLY
 from lossprobe.config.options import Settings
-from lossprobe.measure.case import Case
+from lossprobe.errors import NotMeasured, WorkerFailure
+from lossprobe.measure.case import Case, Prepared, Traits
 from lossprobe.measure.row_search import CLASS_COUNTS
-from lossprobe.repair.source import Fix, Style, fix_for
 from lossprobe.run import capacity
 from lossprobe.run.job import Job
-from lossprobe.run.traits import FindGuard, Inspect, Refusal, Refused, Traits, VmapAgrees
+from lossprobe.run.traits import FindGuard, Inspect, Refusal, Refused, VmapAgrees
 from lossprobe.workers.pool import Pool
-from lossprobe.workers.process import DEVICE_LOST, WorkerFailure
-from lossprobe_reports.model import Skipped
+from lossprobe.workers.process import DEVICE_LOST
 
 
-@dataclass(frozen=True)
-class Prepared:
-    case: Case
-    traits: Traits
-    remarks: tuple[str, ...] = ()
-    skipped: tuple[str, ...] = ()
-    fingerprint: str = ""
-    untested: tuple[str, ...] = ()
-    """What was asked for, and cannot be judged."""
-    others: tuple["Prepared", ...] = ()
-    """The other paths, in the order of their numbers."""
-    always_raises: bool = False
-
-    @property
-    def paths(self) -> tuple["Prepared", ...]:
-        return self, *self.others
-
-    def omission(self, reason: str, undecided: bool = True) -> Skipped:
-        expected, name = self.case.expected, self.case.candidate.name
-        return Skipped(name, reason, expected.format.name, expected.quantity, undecided)
-
-    def fix(self) -> Fix | None:
-        """None where no form takes the candidate's labels, or means the same by them."""
-        case, expected = self.case, self.case.expected
-        convention, hints = case.convention, case.candidate.hints
-        labels = {each.case.convention.label_type for each in self.paths}
-        if not expected.function.compiled or "dataset" in labels or self.untested:
-            return None
-        scale = -expected.scale if convention.negated != hints.log_likelihood else expected.scale
-        style = Style(convention.labels_first, frozenset(labels), scale)
-        return fix_for(expected.function, expected.params, self.traits.library, style)
-
-
-def examine_paths(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared | Skipped:
+def examine_paths(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared:
+    """Raises `NotMeasured` if the first path cannot be."""
     settings = job.settings
     if not probed.answered:
         traits = Traits("f(x, labels) on 1-D arrays; it failed on every probe")
         return Prepared(case, traits, fingerprint=probed.fingerprint)
     if case.expected.function.of_probabilities and case.expected.function.compiled:
-        guard = pool.run(FindGuard(case))
-        guarded = dataclasses.replace(
-            case.expected, guard=0 if isinstance(guard, WorkerFailure) else guard
-        )
+        guarded = dataclasses.replace(case.expected, guard=pool.run_or(FindGuard(case), 0.0))
         case = dataclasses.replace(case, expected=guarded)
-    first = _examine(pool, case, probed, job)
-    if isinstance(first, Skipped):
-        return first
-    others: list[Prepared] = []
+    first, others = _examine(pool, case, probed, job), list[Prepared]()
     skipped, untested = [*first.skipped], [*first.untested]
     for convention in probed.others:
         path = dataclasses.replace(case, convention=convention, path=len(others) + 1)
-        other = _examine(pool, path, probed, job)
-        if isinstance(other, Prepared):
-            others.append(other)
-            skipped += [each for each in other.skipped if each.startswith("rows")]
-        else:
-            (untested if other.undecided else skipped).append(
-                f"{convention.summary}: {other.reason}"
-            )
+        try:
+            others.append(_examine(pool, path, probed, job))
+            skipped += [reason for reason in others[-1].skipped if reason.startswith("rows")]
+        except NotMeasured as why:
+            (untested if why.asked else skipped).append(f"{convention.summary}: {why}")
     return dataclasses.replace(
         first,
         remarks=(*probed.remarks, *(f"also called as {each.traits.called}" for each in others)),
@@ -94,7 +51,7 @@ def _may_get_widest_rows(case: Case, settings: Settings) -> bool:
 
 
 def _within_its_memory(pool: Pool, prepared: Prepared) -> Prepared:
-    if pool.run(capacity.LacksRoom(prepared.case)) is not True:
+    if not pool.run_or(capacity.LacksRoom(prepared.case), False):
         return prepared
     reason = f"rows of {CLASS_COUNTS[-1]:,} classes: one takes it over {capacity.GIGABYTES} GB"
     return dataclasses.replace(
@@ -105,20 +62,16 @@ def _within_its_memory(pool: Pool, prepared: Prepared) -> Prepared:
 
 
 def refusal_of(pool: Pool, case: Case, sort: str) -> Refused | None:
-    """A death here decides nothing: the measurement will meet it again, and report it."""
-    outcome = pool.run(Refusal(case, sort))
-    if isinstance(outcome, WorkerFailure):  # a lost device is how a GPU raises
-        return Refused(outcome.cause, True) if outcome.cause == DEVICE_LOST else None
-    return outcome
+    """Whether it fails on a whole sort of input. A crash is left for the measurement to report."""
+    try:
+        return pool.run(Refusal(case, sort))
+    except WorkerFailure as failure:  # a lost device is how a GPU raises
+        return Refused(DEVICE_LOST, True) if str(failure) == DEVICE_LOST else None
 
 
-def _examine(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared | Skipped:
+def _examine(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared:
     """What one path takes, in a dtype that the first path does not refuse."""
     expected, convention, settings = case.expected, case.convention, job.settings
-
-    def omit(reason: str, undecided: bool) -> Skipped:
-        name = case.candidate.name
-        return Skipped(name, reason, expected.format.name, expected.quantity, undecided)
 
     def deliberate(sort: str) -> str | None:
         refused = None if failing else refusal_of(pool, case, sort)
@@ -127,7 +80,9 @@ def _examine(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared | Ski
     derivative = expected.quantity not in convention.returns
     failing = refusal_of(pool, case, "derivative" if derivative else "dtype")
     if failing and failing.on_purpose:
-        return omit(failing.message, bool(settings.quantity if derivative else settings.dtype))
+        raise NotMeasured(
+            failing.message, bool(settings.quantity if derivative else settings.dtype)
+        )
     skipped, untested = list[str](), list[str]()
     soft_named = any(0 < each < 1 for each in settings.labels or ())
     no_soft = None
@@ -152,14 +107,13 @@ def _examine(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared | Ski
         tests_nan = False
         skipped.append(f"NaN inputs: it raises {refusal}")
     if convention.one_at_a_time and convention.library != "numpy":
-        convention = dataclasses.replace(convention, vmap=pool.run(VmapAgrees(case)) is True)
+        convention = dataclasses.replace(convention, vmap=pool.run_or(VmapAgrees(case), False))
     case = dataclasses.replace(
         case, convention=convention, takes_soft=not no_soft, tests_nan=tests_nan
     )
-    inspected = pool.run(Inspect(case))
-    traits = inspected if isinstance(inspected, Traits) else Traits("it failed on the probes")
+    traits = pool.run_or(Inspect(case), Traits("it failed on the probes"))
     if traits.other_gradient and not job.pin:
-        return omit(f"not judged, because {traits.other_gradient}; pass --quantity value", True)
+        raise NotMeasured(f"not judged, because {traits.other_gradient}; pass --quantity value")
     case = dataclasses.replace(
         case,
         expected=dataclasses.replace(expected, flushes=traits.flushes),

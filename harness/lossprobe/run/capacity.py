@@ -36,7 +36,7 @@ class LacksRoom:
         def runs_out(classes: int) -> bool:
             x = np.clip(np.full((1, classes), 1 / classes), *self.case.domain)
             try:
-                _, raised = evaluator.call(x, np.eye(1, classes), 1)
+                _, raised = evaluator.call((x, np.eye(1, classes)), 1)
             except (Raised, BadOutput) as error:
                 raised = {0: str(error)}
             return bool(_OUT_OF_MEMORY.search(raised.get(0, "")))

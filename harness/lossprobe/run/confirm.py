@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,12 +9,11 @@ from lossprobe.calling.caller import BadOutput, Raised
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import Evaluator
 from lossprobe.scoring.floats import step
-from lossprobe.scoring.judge import Score, cross_examine, judge
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
 from lossprobe.scoring.regions import Region
+from lossprobe.scoring.self_check import check_score
 from lossprobe.scoring.tally import Layout, Point
 from lossprobe_references.precision import decimal
-from lossprobe_reports.model import NOT_ALONE
 from lossprobe_reports.numbers import shortest
 
 # Kinds that come from how the call went, or from two calls, and not from one output's error.
@@ -31,19 +29,15 @@ class Confirmed(NamedTuple):
     ulp: float
 
 
-def _rule(case: Case, point: Point) -> Score:
-    return judge(case.expected, point.x, point.z, point.got, point.group, case.convention.reduction)
-
-
 def confirm(case: Case, kind: Kind, point: Point) -> Confirmed:
-    ruling = _rule(case, point)
+    score = case.judge(point)
     # The tally does not keep the oracle's doubts, so mpmath may change a kind, but not an error.
-    cross_examine(case.expected, point, kind + DOUBTFUL, point.error, ruling)
+    check_score(case.expected, point.example, kind + DOUBTFUL, point.error, score)
     return Confirmed(
-        kind if kind in _OBSERVED else ruling.kind,
-        point._replace(error=ruling.error),
-        decimal(ruling.exact),
-        float(ruling.ulp),
+        kind if kind in _OBSERVED else score.kind,
+        point._replace(error=score.error),
+        decimal(score.exact),
+        float(score.ulp),
     )
 
 
@@ -70,10 +64,10 @@ class ConfirmRegion:
         return self.region.is_working(point, self.case.working)
 
     def run(self) -> tuple[Confirmed, Confirmed]:
-        kind, entry = self.region.kind, self.region.entry
-        confirm(self.case, kind, entry.lowest)
-        confirm(self.case, kind, entry.highest)
-        worst = confirm(self.case, kind, entry.worst)
+        kind, cell = self.region.kind, self.region.merged
+        confirm(self.case, kind, cell.lowest)
+        confirm(self.case, kind, cell.highest)
+        worst = confirm(self.case, kind, cell.worst)
         # The witness must do its harm in the working range, if any of the region does.
         points = [*filter(self._is_working, self.region.points)] or self.region.points
         start = confirm(self.case, kind, max(points, key=lambda each: each.severity))
@@ -83,17 +77,17 @@ class ConfirmRegion:
         evaluator = Evaluator(self.case)
         if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):
             return worst, worst._replace(point=self._with_counterpart(evaluator, worst.point))
-        narrow = min(points, key=lambda each: len(each.group.xs) if each.group else 1)
+        narrow = min(points, key=lambda each: len(each.example.values[0]))
         return worst, confirm(self.case, kind, self._witness(evaluator, start.point, narrow))
 
     def _with_counterpart(self, evaluator: Evaluator, point: Point) -> Point:
         """Says what the same call gives at the float below, or in another layout."""
         format = evaluator.expected.format
         if self.region.kind == Kind.NON_MONOTONIC:
-            below, alone = float(step(point.x, -1, format)), point._replace(layout=Layout())
+            below, alone = float(step(point.position, -1, format)), point._replace(layout=Layout())
             with contextlib.suppress(Raised):
-                point = alone if evaluator.replay(alone) == point.got else point
-            others = {f"the float below, {shortest(below, format.name)},": point._replace(x=below)}
+                point = alone if evaluator.output_at(alone) == point.got else point
+            others = {f"the float below, {shortest(below, format.name)},": point.moved(below)}
         else:
             others = {
                 "the same input alone": point._replace(layout=Layout()),
@@ -101,7 +95,7 @@ class ConfirmRegion:
             }
         for wording, other in others.items():
             try:
-                got = evaluator.replay(other)
+                got = evaluator.output_at(other)
             except Raised:
                 continue
             if got != point.got:
@@ -109,9 +103,9 @@ class ConfirmRegion:
         return point
 
     def _witness(self, evaluator: Evaluator, worst: Point, narrow: Point) -> Point:
-        from lossprobe.measure.shrink import classes_of, simplify
+        from lossprobe.measure.shrink import row_length, simplify
 
-        kind, entry = self.region.kind, self.region.entry
+        kind, cell = self.region.kind, self.region.merged
         # A mild error in the same region often has another cause: a rounding, and not the clamp.
         gross = 2.0 ** (evaluator.expected.format.precision - _DIGITS_LEFT)
         least_error = gross if kind == Kind.WRONG_VALUE and worst.error >= 2 * gross else 0
@@ -119,28 +113,20 @@ class ConfirmRegion:
         @functools.cache
         def rerun(point: Point) -> Point | None:
             """The point as it comes out now, if it fails as the worst one does."""
-            outside = point.group is None and (
-                point.x < entry.lowest.x or point.x > entry.highest.x
-            )
+            x, low, high = point.position, cell.lowest.position, cell.highest.position
+            outside = point.example.is_scalar and (x < low or x > high)
             strays = self._is_working(worst) and (
-                not self._is_working(point) or evaluator.is_beyond_format(point)
+                not self._is_working(point) or self.case.exceeds_format(point)
             )
-            if outside or strays or not evaluator.allows(point):
+            if outside or strays or not self.case.allows(point):
                 return None
             try:
-                point = point._replace(got=evaluator.replay(point))
-            except Raised as error:
-                raising = kind in (Kind.EXCEPTION, Kind.INFINITE_INPUT)
-                return (
-                    point._replace(got=math.nan, error=0.0, detail=str(error)) if raising else None
-                )
+                found, point = evaluator.try_alone(point._replace(detail=""))
             except BadOutput:
                 return None
-            ruling = _rule(self.case, point)
             # A tail that is lost altogether is the more telling symptom, so the witness keeps it.
-            same = ruling.kind == kind and (point.got == 0 or worst.got != 0)
-            mild = ruling.error < least_error
-            return point._replace(error=ruling.error) if same and not mild else None
+            same = found == kind and (point.got == 0 or worst.got != 0)
+            return point if same and point.error >= least_error else None
 
         length, position, stride = worst.layout
         layouts = (
@@ -149,7 +135,7 @@ class ConfirmRegion:
         )
         start = next(filter(rerun, (worst._replace(layout=each) for each in layouts)), None)
         if start is None:
-            return worst._replace(detail=NOT_ALONE)
+            return worst._replace(alone=False)
         if not self.simplifies:
             return rerun(start) or worst
 
@@ -159,8 +145,8 @@ class ConfirmRegion:
         simple = simplify(evaluator, start, fails, self.any_soft_label)
         # The worst point may need all its classes where another of the region needs only two.
         narrow = narrow._replace(layout=Layout())
-        if classes_of(narrow) < classes_of(simple) and fails(narrow):
+        if row_length(narrow) < row_length(simple) and fails(narrow):
             other = simplify(evaluator, narrow, fails, self.any_soft_label)
             # Unless it takes far larger inputs: then the two have different causes.
-            simple = other if other.x <= 8 * max(simple.x, 1) else simple
+            simple = other if other.position <= 8 * max(simple.position, 1) else simple
         return rerun(simple) or worst

@@ -1,25 +1,25 @@
 """`explain`: one finding, its operations, and the fix tried on the same witness."""
 
 import dataclasses
+from typing import Any
 
-from lossprobe.calling.convention import Candidate, Hints
+from lossprobe.calling.convention import Candidate
 from lossprobe.config import options, witnesses
-from lossprobe.config.options import Settings
-from lossprobe.diagnose.diagnosis import Diagnose
+from lossprobe.config.options import Hints, Settings
+from lossprobe.config.witnesses import Given
+from lossprobe.diagnose.diagnosis import Diagnose, diagnose
 from lossprobe.errors import LossprobeError
+from lossprobe.measure.case import Prepared
 from lossprobe.measure.points import given_point
-from lossprobe.measure.speed import Time
-from lossprobe.repair.source import Fix
-from lossprobe.run.capabilities import Prepared
-from lossprobe.run.findings import where_possible
+from lossprobe.measure.speed import Time, usual_speed
+from lossprobe.repair.source import Fix, fix_of
 from lossprobe.run.job import Job
-from lossprobe.run.prepare import prepare
+from lossprobe.run.prepare import prepare_first
 from lossprobe.run.runner import run_jobs
 from lossprobe.workers.pool import Pool
-from lossprobe.workers.process import WorkerFailure
 from lossprobe_reports import wording
 from lossprobe_reports.explanation import Explanation, Trial
-from lossprobe_reports.model import Diagnosis, Run, Witness, worst_first
+from lossprobe_reports.model import Diagnosis, Result, Run, Timing, worst_first
 
 
 def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
@@ -33,44 +33,31 @@ def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
         raise LossprobeError(
             f"{job.candidate.name} is right at this input, and there is nothing to trace"
         )
-    settings = dataclasses.replace(
-        _at_witness(job.settings, witness, result.dtype),
-        dtype=(result.dtype,),
-        quantity=(result.quantity,),
-    )
+    given = witnesses.read(witnesses.write(witness, result.dtype))
+    settings = _only_at(job.settings, given, result)
     diagnosis = Diagnosis(untraced="it gives no result to trace")
-    prepared = _admit(pool, Job(job.candidate, settings))
+    prepared = prepare_first(pool, Job(job.candidate, settings))
     if finding is None or finding.kind not in ("exception", "crash", "hang", "no-gradient"):
         summary = finding.path if finding else ""
         case = next(
             (each.case for each in prepared.others if each.case.convention.summary == summary),
             prepared.case,
         )
-        point = given_point(case, settings)._replace(got=float.fromhex(witness.got))
-        if point.group is not None:
-            point = point._replace(group=point.group._replace(element=witness.element))
-        (traced,) = where_possible(pool, [Diagnose(case, point)])
-        diagnosis = (
-            Diagnosis(untraced=f"tracing failed ({traced})") if isinstance(traced, str) else traced
+        point = given_point(case, given)._replace(
+            got=float.fromhex(witness.got), element=witness.element
         )
+        (diagnosis,) = diagnose(pool, [Diagnose(case, point)])
     explanation = Explanation(result, finding, witness, diagnosis)
-    if finding is not None and not result.untested and (fix := prepared.fix()):
+    if finding is not None and not result.untested and (fix := fix_of(prepared)):
         _try_fix(pool, prepared, fix, settings, explanation)
     return run, explanation
 
 
-def _at_witness(settings: Settings, witness: Witness, dtype: str) -> Settings:
-    at, layout, batch = witnesses.read(witnesses.write(witness, dtype))
+def _only_at(settings: Settings, given: Given, result: Result) -> Settings:
+    sources: dict[str, Any] = dict.fromkeys(("labels", "logits", "inputs", "points"))
+    sources |= given._asdict() | {"exhaustive": False}
     return dataclasses.replace(
-        settings,
-        at=at,
-        layout=layout,
-        batch=batch,
-        labels=None,
-        logits=None,
-        inputs=None,
-        points=None,
-        exhaustive=False,
+        settings, dtype=(result.dtype,), quantity=(result.quantity,), **sources
     )
 
 
@@ -81,21 +68,9 @@ def _run(pool: Pool, job: Job) -> Run:
     return run
 
 
-def _admit(pool: Pool, job: Job) -> Prepared:
-    prepared = next(prepare(pool, job, None))
-    if not isinstance(prepared, Prepared):
-        raise LossprobeError(wording.skipped_text(prepared))
-    return prepared
-
-
 def _speed(pool: Pool, prepared: Prepared) -> float | None:
-    timings = pool.run(Time(prepared.case, 1.0, options.MOST_POINTS))
-    ordinary = (
-        []
-        if isinstance(timings, WorkerFailure)
-        else [each for each in timings if each.inputs == "ordinary"]
-    )
-    return ordinary[-1].ns_per_element if ordinary else None
+    timings = pool.run_or(Time(prepared.case, 1.0, options.MOST_POINTS), list[Timing]())
+    return usual_speed(timings)
 
 
 def _try_fix(
@@ -134,4 +109,6 @@ def _try_fix(
     (after,) = _run(pool, job).results
     shown = after.findings[0].witness if after.findings else after.worst
     got = None if shown is None or shown.element != explanation.witness.element else shown.got
-    explanation.after = Trial(after.verdict, got, after.max_ulp, _speed(pool, _admit(pool, job)))
+    explanation.after = Trial(
+        after.verdict, got, after.max_ulp, _speed(pool, prepare_first(pool, job))
+    )

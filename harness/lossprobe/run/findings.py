@@ -1,29 +1,25 @@
 """From a merged tally to findings and maxima, each recomputed in mpmath."""
 
-import contextlib
-import dataclasses
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lossprobe.catalog.functions import Function
 from lossprobe.config.options import Settings
-from lossprobe.diagnose.diagnosis import Diagnose
-from lossprobe.errors import LossprobeError, SelfCheckError
-from lossprobe.measure.case import Case, Labels
-from lossprobe.run.capabilities import Prepared
+from lossprobe.diagnose.diagnosis import Diagnose, diagnose
+from lossprobe.measure.case import Case, Prepared
 from lossprobe.run.confirm import Confirmed, ConfirmPoints, ConfirmRegion
 from lossprobe.run.replay import replay_command
+from lossprobe.scoring.coverage import Labels
 from lossprobe.scoring.grid import LABEL_CLASSES, SOFT
 from lossprobe.scoring.kinds import NO_LIMIT, SCORED, Kind
 from lossprobe.scoring.regions import Region, regions_of
-from lossprobe.scoring.tally import Cell, Point, Tally
-from lossprobe.workers.pool import Outcome, Pool, Task
-from lossprobe.workers.process import WorkerFailure
+from lossprobe.scoring.tally import Cell, Layout, Point, Tally
+from lossprobe.workers.pool import Pool
 from lossprobe_reports.model import (
     NOT_ALONE,
     VERDICT_OF_KIND,
     VERDICTS,
-    Diagnosis,
     Finding,
     Witness,
 )
@@ -40,30 +36,25 @@ def class_name(function: Function, label_class: int) -> str:
 
 
 def witness_of(case: Case, confirmed: Confirmed) -> Witness:
-    point, group, function = confirmed.point, confirmed.point.group, case.expected.function
-    inputs: list[str | list[str]] = [point.x.hex(), point.z.hex()]
-    if group is not None:
-        inputs = [[value.hex() for value in values] for values in (group.xs, group.zs)]
-    length, position, stride = (1, 0, 1) if case.convention.looped else point.layout
+    point, example = confirmed.point, confirmed.point.example
+    entries = [[value.hex() for value in values] for values in example.values]
+    leading = [] if example.batch is None else [example.batch]
+    shapes = zip(case.expected.function.signature, example.shapes, strict=True)
+    length, position, stride = Layout() if case.convention.looped else point.layout
     return Witness(
-        inputs[: 1 + function.labelled],
+        [texts[0] if example.is_scalar else texts for texts in entries],
         point.got.hex(),
         confirmed.exact,
         point.error,
         (length, position, stride),
-        element=group.element if group else None,
-        batch=group.batch if group else None,
-        detail=point.detail,
-        ulp_size=confirmed.ulp.hex(),
-        classes=function.batch_width if function.rows and group and group.batch else None,
+        point.element,
+        example.batch,
+        ", ".join(filter(None, [point.detail, NOT_ALONE * (not point.alone)])),
+        confirmed.ulp.hex(),
+        example.shapes[0][0] if leading and example.shapes[0] else None,
+        {argument.name: [*leading, *shape] for argument, shape in shapes},
+        point.alone,
     )
-
-
-def _surely(pool: Pool, task: Task[Outcome]) -> Outcome:
-    outcome = pool.run(task)
-    if isinstance(outcome, WorkerFailure):
-        raise LossprobeError(f"a worker ended while recomputing a result ({outcome.cause})")
-    return outcome
 
 
 def confirm_maxima(pool: Pool, case: Case, tally: Tally) -> dict[int, Confirmed]:
@@ -71,24 +62,24 @@ def confirm_maxima(pool: Pool, case: Case, tally: Tally) -> dict[int, Confirmed]
     contenders = []
     for label_class in range(LABEL_CLASSES):
         scored = [
-            (place, entry.worst)
-            for place, entry in tally.entries.items()
-            if place.label_class == label_class
-            and place.kind in SCORED
-            and place.path == case.path
-            and (math.isfinite(entry.worst.x) or entry.worst.group is not None)
-            and not math.isnan(entry.worst.x)
-            and math.isfinite(entry.worst.got)
+            (key, cell.worst)
+            for key, cell in tally.cells.items()
+            if key.label_class == label_class
+            and key.kind in SCORED
+            and key.path == case.path
+            and (math.isfinite(cell.worst.position) or not cell.worst.example.is_scalar)
+            and not math.isnan(cell.worst.position)
+            and math.isfinite(cell.worst.got)
         ]
         contenders += sorted(scored, key=lambda each: each[1].severity, reverse=True)[:_CONTENDERS]
-    task = ConfirmPoints(case, tuple((place.kind, point) for place, point in contenders))
+    task = ConfirmPoints(case, tuple((key.kind, point) for key, point in contenders))
     maxima: dict[int, Confirmed] = {}
-    for (place, point), confirmed in zip(contenders, _surely(pool, task), strict=True):
-        if place.kind == Kind.OK and confirmed.kind != Kind.OK:
-            tally.add(place._replace(kind=confirmed.kind), Cell(1, point, point, point))
-        best = maxima.setdefault(place.label_class, confirmed)
+    for (key, point), confirmed in zip(contenders, pool.run(task), strict=True):
+        if key.kind == Kind.OK and confirmed.kind != Kind.OK:
+            tally.add(key._replace(kind=confirmed.kind), Cell(1, point, point, point))
+        best = maxima.setdefault(key.label_class, confirmed)
         if confirmed.point.error > best.point.error:
-            maxima[place.label_class] = confirmed
+            maxima[key.label_class] = confirmed
     return maxima
 
 
@@ -98,42 +89,24 @@ def confirm_findings(
     """In the order of their harm."""
     simplifies = settings.at is None and settings.inputs is None
     tasks = [
-        ConfirmRegion(paths[each.place.path].case, each, None in labels, simplifies)
+        ConfirmRegion(paths[each.key.path].case, each, None in labels, simplifies)
         for each in regions_of(tally)
     ]
     findings, diagnosable = [], []
-    for task, outcome in zip(tasks, where_possible(pool, tasks), strict=True):
-        if isinstance(outcome, str):  # on the way to a simpler witness
-            outcome = _surely(pool, dataclasses.replace(task, calls_candidate=False))
-        worst, witness = outcome
+    # A worker may crash on the way to a simpler witness.
+    outcomes = pool.map_or(tasks, lambda task, _: pool.run(replace(task, calls_candidate=False)))
+    for task, (worst, witness) in zip(tasks, outcomes, strict=True):
         if worst.kind == Kind.OK:
             continue  # the oracle was in doubt, and mpmath passes even the worst of them
         path = paths[task.case.path]
         findings.append(_finding(path, settings, labels, task.region, worst, witness))
         if worst.kind in _DIAGNOSED or (settings.at and worst.kind in _DIAGNOSED_NOTES):
             diagnosable.append((findings[-1], Diagnose(path.case, witness.point)))
-    diagnoses = where_possible(pool, [task for _, task in diagnosable])
+    diagnoses = diagnose(pool, [task for _, task in diagnosable])
     for (finding, _), diagnosis in zip(diagnosable, diagnoses, strict=True):
-        if isinstance(diagnosis, str):
-            diagnosis = Diagnosis(untraced=f"tracing failed ({diagnosis})")
         finding.diagnosis = diagnosis
     function = paths[0].case.expected.function
     return sorted(findings, key=lambda each: _rank(each, function))
-
-
-def where_possible(pool: Pool, tasks: Sequence[Task[Outcome]]) -> list[Outcome | str]:
-    """For work that adds detail: each outcome, or why there is none. The verdict stands anyway."""
-    outcomes: list[Outcome | str] = []
-    while len(outcomes) < len(tasks):
-        try:
-            with contextlib.closing(pool.map(tasks[len(outcomes) :])) as remaining:
-                for each in remaining:
-                    outcomes.append(each.cause if isinstance(each, WorkerFailure) else each)
-        except SelfCheckError:
-            raise
-        except LossprobeError as error:
-            outcomes.append(str(error))
-    return outcomes
 
 
 def _harshness(x: float, function: Function) -> float:
@@ -163,26 +136,26 @@ def _finding(
     worst: Confirmed,
     witness: Confirmed,
 ) -> Finding:
-    case, function, label_class = path.case, path.case.expected.function, region.place[0]
+    case, function, label_class = path.case, path.case.expected.function, region.key[0]
     soft = [each for each in labels if each is None or 0 < each < 1]
     label = float(label_class) if label_class != SOFT else soft[0] if len(soft) == 1 else None
-    onset: Point = min(region.points, key=lambda each: _harshness(each.x, function))
+    onset: Point = min(region.points, key=lambda each: _harshness(each.position, function))
     shown, kind = witness_of(case, witness), worst.kind
     missing = case.lacks_gradient and kind in (Kind.EXCEPTION, Kind.WRONG_VALUE)
     # A call that fails only as a whole cannot be put down to an extreme input in it.
-    unplaced = shown.detail.endswith(NOT_ALONE) and kind in (Kind.EXCEPTION, Kind.CRASH, Kind.HANG)
+    unplaced = not shown.alone and kind in (Kind.EXCEPTION, Kind.CRASH, Kind.HANG)
     return Finding(
         "no-gradient" if missing else kind.label,
         None if label is None or function.rows or not function.labelled else label.hex(),
         class_name(function, label_class),
-        (region.entry.lowest.x.hex(), region.entry.highest.x.hex()),
-        max(region.entry.points, 1),
+        (region.merged.lowest.position.hex(), region.merged.highest.position.hex()),
+        max(region.merged.points, 1),
         region.scattered,
         shown,
         witness_of(case, worst),
         replay_command(case, settings, kind, shown),
         reach="working" if unplaced or region.is_working(onset, case.working) else "extreme",
-        onset=onset.x.hex(),
+        onset=onset.position.hex(),
         path=case.convention.summary if case.path else "",
         recipe=path.traits.recipe if case.path else "",
     )

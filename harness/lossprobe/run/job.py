@@ -1,4 +1,4 @@
-"""A candidate with its settings: one entry of a run."""
+"""One entry of a run."""
 
 from dataclasses import dataclass
 
@@ -7,19 +7,18 @@ from lossprobe.calling.infer import Pin
 from lossprobe.config.options import Settings
 from lossprobe.config.witnesses import Given
 
-Witnesses = tuple[Given, ...]
-"""Inputs to try first."""
-
 
 @dataclass(frozen=True)
 class Job:
+    """A candidate with its settings. It gives a result for each dtype and quantity."""
+
     candidate: Candidate
     settings: Settings
-    witnesses: tuple[tuple[str, str, Witnesses], ...] = ()
-    """By dtype and quantity."""
+    witnesses: tuple[tuple[str, str, tuple[Given, ...]], ...] = ()
+    """Inputs to try first, by dtype and quantity."""
     pin: Pin | None = None
 
-    def witnesses_for(self, dtype: str, quantity: str) -> Witnesses:
+    def witnesses_for(self, dtype: str, quantity: str) -> tuple[Given, ...]:
         return tuple(
             each for *key, known in self.witnesses if key == [dtype, quantity] for each in known
         )

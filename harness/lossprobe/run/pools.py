@@ -1,21 +1,41 @@
-"""Connects a run to a Dask cluster, with the files that its candidates need."""
+"""The workers for a run: local ones, or a Dask cluster with the files that its candidates need."""
 
+import math
 import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from lossprobe.config.options import Settings
 from lossprobe.errors import LossprobeError
 from lossprobe.loading import specs
 from lossprobe.loading.upload import Parcel
 from lossprobe.run.environment import DISTRIBUTIONS
 from lossprobe.run.job import Job
 from lossprobe.workers.pool import Pool
+from lossprobe.workers.quotas import affordable_workers
 
 _MOST_BYTES = 64 << 20
+_BRIEF = 1 << 16  # points that take less time than a second worker takes to start
 
 
-def connect(address: str, jobs: Sequence[Job]) -> Pool:
+def open_pool(jobs: Sequence[Job]) -> Pool:
+    scheduler = next((job.settings.scheduler for job in jobs if job.settings.scheduler), None)
+    if scheduler:
+        return _connect(scheduler, jobs)
+    cores = affordable_workers()
+
+    def wanted(settings: Settings) -> int:
+        brief = settings.at or (
+            (settings.points or math.inf) <= _BRIEF and ":" not in (settings.function or "")
+        )
+        # Workers on one GPU would take turns, each holding its own share of the memory.
+        return settings.workers or (1 if brief or settings.hints.device != "cpu" else cores)
+
+    return Pool(max(wanted(job.settings) for job in jobs))
+
+
+def _connect(address: str, jobs: Sequence[Job]) -> Pool:
     if find_spec("distributed") is None:
         raise LossprobeError("--scheduler needs Dask: pip install 'dask[distributed]'")
     from lossprobe.workers.cluster import ClusterPool

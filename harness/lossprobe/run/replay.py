@@ -2,23 +2,21 @@
 
 import shlex
 
-from lossprobe.calling.convention import Hints
 from lossprobe.catalog.candidates import is_ours
 from lossprobe.config import witnesses
-from lossprobe.config.options import CALLING, Settings
+from lossprobe.config.options import CALLING, Hints, Settings
 from lossprobe.measure.case import Case
 from lossprobe.scoring.floats import step
 from lossprobe.scoring.kinds import Kind
 from lossprobe_reports import numbers
-from lossprobe_reports.model import NOT_ALONE, VERDICT_OF_KIND, Witness
+from lossprobe_reports.model import VERDICT_OF_KIND, Witness
 
 Flag = tuple[str, str | None]
 
 
 def replay_command(case: Case, settings: Settings, kind: Kind, witness: Witness) -> str:
-    alone = not witness.detail.endswith(NOT_ALONE)
-    inputs = _point_flags(case, kind, witness) if alone else _whole_run_flags(settings)
-    flags = [*_subject_flags(case, settings), *inputs]
+    inputs = _point_flags(case, kind, witness) if witness.alone else _whole_run_flags(settings)
+    flags = [*_case_flags(case, settings), *inputs]
     verdict = VERDICT_OF_KIND[kind.label]
     if verdict == "accurate":
         flags.append(("strict", None))
@@ -43,7 +41,7 @@ def replay_command(case: Case, settings: Settings, kind: Kind, witness: Witness)
     return " ".join(["lossprobe check", shlex.quote(name), *words])
 
 
-def _subject_flags(case: Case, settings: Settings) -> list[Flag]:
+def _case_flags(case: Case, settings: Settings) -> list[Flag]:
     expected = case.expected
     flags: list[Flag] = [("dtype", expected.format.name)]
     guessed = [pair for pair in expected.params if pair not in expected.function.params({})]

@@ -1,28 +1,31 @@
 """One result, start to finish: gather, refine the edges, confirm, time, summarise."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 
 from lossprobe.catalog.functions import Function
 from lossprobe.config import witnesses
 from lossprobe.config.options import Settings
-from lossprobe.measure.case import Case
+from lossprobe.errors import NotMeasured
+from lossprobe.measure.case import Case, Prepared
 from lossprobe.measure.edges import Edges
 from lossprobe.measure.gather import Collector
 from lossprobe.measure.heat_map import MapErrors
 from lossprobe.measure.ladder import Harm
+from lossprobe.measure.peaks import sweep_peaks
 from lossprobe.measure.plan import Plan
-from lossprobe.measure.speed import Time
-from lossprobe.run.capabilities import Prepared
+from lossprobe.measure.speed import Time, usual_speed
+from lossprobe.repair.source import fix_of
 from lossprobe.run.confirm import Confirmed
-from lossprobe.run.findings import confirm_findings, confirm_maxima, where_possible, witness_of
+from lossprobe.run.findings import confirm_findings, confirm_maxima, witness_of
 from lossprobe.run.shortfalls import left_out, too_little
 from lossprobe.run.summaries import summarise
+from lossprobe.scoring.coverage import Coverage, classes_of
 from lossprobe.scoring.grid import LABEL_CLASSES
-from lossprobe.scoring.kinds import FAILURES, NO_LIMIT, TESTED, UNMEASURED, Kind
+from lossprobe.scoring.kinds import FAILURES, NO_LIMIT, TESTED, Kind
 from lossprobe.scoring.regions import regions_of
-from lossprobe.workers.pool import Pool
+from lossprobe.workers.pool import Pool, Task
 from lossprobe_reports.model import HeatMap, Result, Timing, Verdict
 
 _OTHER_EDGE_POINTS = 256
@@ -30,32 +33,33 @@ _OTHER_EDGE_POINTS = 256
 
 def measure(
     pool: Pool, prepared: Prepared, settings: Settings, plan: Plan, advance: Callable[[int], object]
-) -> Result | str:
-    """The result, or the reason why no point could be judged."""
+) -> Result:
     collector = Collector(pool)
     collector.run(plan.tasks, advance)
+    if plan.sweeps_peaks:
+        sweep_peaks(collector, prepared.case, plan.labels)
     refine_edges(collector, prepared, plan)
-    return conclude(collector, prepared, settings, plan)
+    coverage = Coverage(swept=plan.labels if plan.exhaustive else ())
+    return conclude(collector, prepared, settings, plan, coverage)
 
 
 def conclude(
-    collector: Collector,
-    prepared: Prepared,
-    settings: Settings,
-    plan: Plan,
-    swept_classes: Collection[int] = (),
-) -> Result | str:
+    collector: Collector, prepared: Prepared, settings: Settings, plan: Plan, coverage: Coverage
+) -> Result:
+    """Raises `NotMeasured` if no point could be judged."""
     paths = [replace(each, case=collector.careful(each.case)) for each in prepared.paths]
     pool, case, tally = collector.pool, paths[0].case, collector.tally
     expected, traits = case.expected, prepared.traits
     skipped = [*prepared.skipped, *left_out(collector, prepared, settings)]
     judged = any(
-        place.kind in TESTED
-        and (settings.at or not math.isnan(entry.worst.x) or place.kind != Kind.OK)
-        for place, entry in tally.entries.items()
+        key.kind in TESTED
+        and (settings.at or not math.isnan(cell.worst.position) or key.kind != Kind.OK)
+        for key, cell in tally.cells.items()
     )
     if not judged:
-        return "no point could be judged: " + "; ".join(skipped or ["every input is NaN"])
+        raise NotMeasured(
+            "no point could be judged: " + "; ".join(skipped or ["every input is NaN"])
+        )
     maxima: dict[int, tuple[Case, Confirmed]] = {}
     for path in paths:
         for label_class, found in confirm_maxima(pool, path.case, tally).items():
@@ -76,7 +80,7 @@ def conclude(
             f"{tally.count(*FAILURES, *NO_LIMIT):,} of the {points:,} points from "
             f"{settings.inputs} fall in a failing region"
         )
-    proven = plan.exhaustive and collector.complete and not tally.count(*UNMEASURED)
+    proven = coverage.proven(tally, collector.complete)
     summaries = (
         summarise(
             tally,
@@ -84,7 +88,7 @@ def conclude(
             each,
             maxima[each][1].point.error if each in maxima else None,
             collector.complete,
-            proven or each in swept_classes,
+            each in proven,
         )
         for each in range(LABEL_CLASSES)
     )
@@ -92,18 +96,16 @@ def conclude(
     harmful, untested = verdict in ("wrong", "broken"), list(prepared.untested)
     if not harmful:
         untested += too_little(collector, case)
-    fix = prepared.fix() if any(not each.is_note for each in findings) else None
+    fix = fix_of(prepared) if any(not each.is_note for each in findings) else None
     return Result(
         candidate=case.candidate.name,
         function=expected.function.name,
         quantity=expected.quantity,
         dtype=expected.format.name,
         verdict="undecided" if untested and not harmful else verdict,
-        coverage="exhaustive" if proven else "search",
+        coverage="exhaustive" if classes_of(plan.labels) <= proven else "search",
         points=points,
-        ns_per_element=next(
-            (each.ns_per_element for each in timings[::-1] if each.inputs == "ordinary"), None
-        ),
+        ns_per_element=usual_speed(timings),
         max_ulp=worst[1].point.error if worst else None,
         worst=witness_of(*worst) if worst else None,
         findings=findings,
@@ -132,6 +134,7 @@ def conclude(
         scale=-expected.scale if case.convention.negated else expected.scale,
         paths=[each.case.convention.summary for each in paths],
         harm=_harm(pool, paths, plan) if harmful and settings.baselined else {},
+        signature=list(map(str, expected.function.signature)),
     )
 
 
@@ -139,8 +142,8 @@ def _harm(pool: Pool, paths: list[Prepared], plan: Plan) -> dict[str, float | No
     """By the text of `--at`, the worst over the paths."""
     shares: dict[str, float] = {}
     tasks = [Harm(each.case, plan.labels) for each in paths]
-    for task, outcome in zip(tasks, where_possible(pool, tasks), strict=True):
-        for point, share in () if isinstance(outcome, str) else outcome:
+    for task, outcome in zip(tasks, pool.map_or(tasks, lambda *_: []), strict=True):
+        for point, share in outcome:
             witness = witness_of(task.case, Confirmed(Kind.OK, point, "", math.nan))
             text = witnesses.write(witness, task.case.expected.format.name)
             shares[text] = max(share, shares.get(text, 0))
@@ -157,22 +160,24 @@ def refine_edges(collector: Collector, prepared: Prepared, plan: Plan) -> None:
     tasks = []
     for case in (each.case for each in prepared.paths):
         ends = tuple(
-            (region.kind, point.x, point.z, direction)
+            (region.kind, point, direction)
             for region in regions
-            for point, direction in ((region.entry.lowest, -1), (region.entry.highest, 1))
-            if region.place.path == case.path and point.group is None and math.isfinite(point.x)
+            for point, direction in ((region.merged.lowest, -1), (region.merged.highest, 1))
+            if region.key.path == case.path
+            and point.example.is_scalar
+            and math.isfinite(point.position)
         )
         points = _OTHER_EDGE_POINTS * plan.searches_others if case.path else plan.edge_points
         tasks += [Edges(case, ends, points)] * bool(ends and points)
     if collector.complete:
-        collector.run(lambda: iter(tasks))
+        collector.run(lambda: tasks)
 
 
 def _heat_map(collector: Collector, case: Case, plan: Plan) -> HeatMap | None:
     if not plan.heat_map or not collector.complete:
         return None
-    (outcome,) = where_possible(collector.pool, [MapErrors(case, plan.labels)])
-    return None if isinstance(outcome, str) else outcome
+    tasks: list[Task[HeatMap | None]] = [MapErrors(case, plan.labels)]
+    return collector.pool.map_or(tasks, lambda *_: None)[0]
 
 
 def _time(collector: Collector, case: Case, settings: Settings, plan: Plan) -> list[Timing]:
@@ -180,5 +185,4 @@ def _time(collector: Collector, case: Case, settings: Settings, plan: Plan) -> l
         return []
     label = 1.0 if 1.0 in plan.labels or None in plan.labels else plan.labels[0]
     task = Time(case, label or 0.0, settings.points or plan.points << 20)
-    (timings,) = where_possible(collector.pool, [task])
-    return [] if isinstance(timings, str) else timings
+    return collector.pool.map_or([task], lambda *_: [])[0]

@@ -1,7 +1,7 @@
 """A whole run: each job in turn on one pool, with a progress bar on a terminal."""
 
-import math
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -9,37 +9,19 @@ from tqdm import tqdm
 from lossprobe.calling.registry import check_name
 from lossprobe.catalog.candidates import is_built_in
 from lossprobe.config.options import Settings
-from lossprobe.errors import FatalError, LossprobeError, NotJudged
+from lossprobe.errors import FatalError, LossprobeError, NotJudged, NotMeasured
 from lossprobe.inputs.files import InputFile
+from lossprobe.measure.case import Case
 from lossprobe.measure.plan import plan
 from lossprobe.run.environment import describe_environment
 from lossprobe.run.job import Job
-from lossprobe.run.pools import connect
 from lossprobe.run.prepare import prepare
 from lossprobe.run.result import measure
 from lossprobe.workers.pool import Pool
-from lossprobe.workers.quotas import affordable_workers
 from lossprobe_reports.model import Run, Skipped
 from lossprobe_reports.wording import printable
 
-_BRIEF = 1 << 16  # points that take less time than a second worker takes to start
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
-
-
-def open_pool(jobs: Sequence[Job]) -> Pool:
-    scheduler = next((job.settings.scheduler for job in jobs if job.settings.scheduler), None)
-    if scheduler:
-        return connect(scheduler, jobs)
-    cores = affordable_workers()
-
-    def wanted(settings: Settings) -> int:
-        brief = settings.at or (
-            (settings.points or math.inf) <= _BRIEF and ":" not in (settings.function or "")
-        )
-        # Workers on one GPU would take turns, each holding its own share of the memory.
-        return settings.workers or (1 if brief or settings.hints.device != "cpu" else cores)
-
-    return Pool(max(wanted(job.settings) for job in jobs))
 
 
 def progress_bar(total: float) -> "tqdm[Any]":
@@ -65,7 +47,7 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> tuple[Run, list[Settings]]:
             except FatalError:
                 raise
             except LossprobeError as error:
-                run.errors.append(omission_of(job, error))
+                run.errors.append(error_of(job, error))
             settings += [job.settings] * (len(run.results) - len(settings))
             bar.update(done + 1 - bar.n)
             if not is_built_in(job.candidate.name) and done + 1 < len(jobs):
@@ -74,44 +56,43 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> tuple[Run, list[Settings]]:
     return run, settings
 
 
-def omission_of(job: Job, error: LossprobeError) -> Skipped:
+def error_of(job: Job, error: LossprobeError) -> Skipped:
     return Skipped(job.candidate.name, str(error), undecided=isinstance(error, NotJudged))
 
 
-def add_omissions(run: Run, job: Job, omissions: Sequence[Skipped], measured: bool) -> None:
+def add_skipped(run: Run, job: Job, skipped: Sequence[Skipped], measured: bool) -> None:
     if not measured:
-        reasons = "; ".join(dict.fromkeys(each.reason for each in omissions))
+        reasons = "; ".join(dict.fromkeys(part.reason for part in skipped))
         run.errors.append(Skipped(job.candidate.name, f"nothing was tested: {reasons}"))
         return
-    for each in omissions:
-        (run.errors if each.undecided else run.skipped).append(each)
+    for part in skipped:
+        (run.errors if part.undecided else run.skipped).append(part)
 
 
 def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object]) -> None:
-    settings, name = job.settings, job.candidate.name
+    settings, before = job.settings, len(run.results)
     if job.candidate.pickled is None:
-        check_name(name)
+        check_name(job.candidate.name)
     file = InputFile(settings.inputs, pool.scratch) if settings.inputs else None
-    omissions, plans = [], []
-    for prepared in prepare(pool, job, file.dtypes if file else None):
-        if isinstance(prepared, Skipped):
-            omissions.append(prepared)
-        else:
-            expected = prepared.case.expected
-            witnesses = job.witnesses_for(expected.format.name, expected.quantity)
-            plans.append((prepared, plan(prepared, settings, file, witnesses)))
-    total = sum(each.points for _, each in plans if not isinstance(each, str))
-    before = len(run.results)
-    for prepared, each in plans:
-        outcome = (
-            each
-            if isinstance(each, str)
-            else measure(pool, prepared, settings, each, lambda points: advance(points / total))
-        )
-        if isinstance(outcome, str):
+    skipped, plans = list[Skipped](), []
+
+    @contextlib.contextmanager
+    def skippable(case: Case) -> Iterator[None]:
+        try:
+            yield
+        except NotMeasured as why:
             # A hand-written gradient has no batches, and --batch does not ask for a gradient.
-            incidental = settings.batch and not settings.quantity
-            omissions.append(prepared.omission(outcome, not incidental))
-        else:
-            run.results.append(outcome)
-    add_omissions(run, job, omissions, len(run.results) > before)
+            why.asked = bool(settings.quantity or not settings.batch)
+            skipped.append(case.skipped(why))
+
+    for prepared in prepare(pool, job, skipped, file.dtypes if file else None):
+        expected = prepared.case.expected
+        witnesses = job.witnesses_for(expected.format.name, expected.quantity)
+        with skippable(prepared.case):
+            plans.append((prepared, plan(prepared, settings, file, witnesses)))
+    total = sum(planned.points for _, planned in plans)
+    for prepared, planned in plans:
+        with skippable(prepared.case):
+            result = measure(pool, prepared, settings, planned, lambda n: advance(n / total))
+            run.results.append(result)
+    add_skipped(run, job, skipped, len(run.results) > before)

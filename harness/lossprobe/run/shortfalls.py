@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lossprobe.config.options import Settings
-from lossprobe.measure.case import Case
+from lossprobe.measure.case import Case, Prepared
 from lossprobe.measure.gather import Collector
-from lossprobe.run.capabilities import Prepared
 from lossprobe.scoring.kinds import Kind
 
 _MOST_UNDECIDED = 0.01  # of the points in the working range
@@ -28,7 +27,7 @@ def left_out(collector: Collector, prepared: Prepared, settings: Settings) -> It
     elif (
         any(each.case.reduces for each in prepared.paths)
         and not (settings.at or settings.inputs)
-        and not any(place.batched for place in tally.entries)
+        and not any(key.batched for key in tally.cells)
     ):
         yield "batches: they need inputs that do no harm on their own"
 
@@ -38,14 +37,14 @@ def too_little(collector: Collector, case: Case) -> list[str]:
     if not collector.complete:
         return [_GIVEN_UP]
     counts = Counter[Kind]()
-    for place, entry in collector.tally.entries.items():
-        nearest = min(abs(entry.lowest.x), abs(entry.highest.x))
+    for key, cell in collector.tally.cells.items():
+        nearest = min(abs(cell.lowest.position), abs(cell.highest.position))
         # A user's reference has no central difference at the very end of its domain.
-        at_an_end = entry.lowest.x == entry.highest.x in case.expected.function.domain
-        if at_an_end and place.kind == Kind.UNDECIDED:
+        at_an_end = cell.lowest.position == cell.highest.position in case.expected.function.domain
+        if at_an_end and key.kind == Kind.UNDECIDED:
             continue
-        if not place.path and (nearest <= case.working or case.working == math.inf):
-            counts[place.kind] += entry.points
+        if not key.path and (nearest <= case.working or case.working == math.inf):
+            counts[key.kind] += cell.points
     allowed = {Kind.UNTESTED: 0, Kind.UNDECIDED: _MOST_UNDECIDED * counts.total()}
     return [
         f"{counts[kind]:,} points {why}"

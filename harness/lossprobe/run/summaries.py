@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from lossprobe.catalog.functions import Interval
+from lossprobe.catalog.signature import Interval
 from lossprobe.run.findings import class_name
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Integers
@@ -28,9 +28,9 @@ def summarise(
 ) -> LabelSummary | None:
     """None if the class has no points. Ranges are withheld where part of the plan was given up."""
     points = sum(
-        entry.points
-        for place, entry in tally.entries.items()
-        if place.label_class == label_class and place.kind in TESTED and not place.path
+        cell.points
+        for key, cell in tally.cells.items()
+        if key.label_class == label_class and key.kind in TESTED and not key.path
     )
     if not points:
         return None
@@ -72,18 +72,18 @@ def _percentile(histogram: Integers, share: float, max_ulp: float | None) -> flo
 
 def _profile(tally: Tally, label_class: int) -> list[tuple[float, float, float, str]]:
     cells: dict[int, dict[Kind, Cell]] = defaultdict(dict)
-    for place, entry in tally.entries.items():
-        drawn = place.kind in (Kind.OK, *FAILURES) and not place.batched
-        if drawn and place.label_class == label_class and math.isfinite(entry.lowest.x):
-            cells[place.cell][place.kind] = entry
+    for key, cell in tally.cells.items():
+        drawn = key.kind in (Kind.OK, *FAILURES) and not key.batched
+        if drawn and key.label_class == label_class and math.isfinite(cell.lowest.position):
+            cells[key.cell][key.kind] = cell
 
     def brief(value: float) -> float:
         return max(min(float(f"{value:.4g}"), 1e308), -1e308)
 
     return [
         (
-            brief(min(each.lowest.x for each in kinds.values())),
-            brief(max(each.highest.x for each in kinds.values())),
+            brief(min(each.lowest.position for each in kinds.values())),
+            brief(max(each.highest.position for each in kinds.values())),
             brief(max((kinds[kind].worst.error for kind in kinds if kind in SCORED), default=0)),
             max(kinds).label,
         )

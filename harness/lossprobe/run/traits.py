@@ -10,39 +10,19 @@ import numpy as np
 
 from lossprobe.backends.adapter import NO_GRADIENT
 from lossprobe.calling import matches
-from lossprobe.calling.caller import PATIENCE_SECONDS, BadOutput, Raised, Unavailable, load
+from lossprobe.calling.caller import BadOutput, Raised, Unavailable
 from lossprobe.calling.describe import describe_call
-from lossprobe.calling.fingerprints import note_opened_files
 from lossprobe.calling.gradients import other_gradient
-from lossprobe.calling.infer import Probe, Probed
 from lossprobe.calling.observe import outputs_on, typed
 from lossprobe.calling.recipes import recipe
-from lossprobe.catalog.functions import Function
-from lossprobe.loading.sources import local_modules
-from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import Evaluator, recorder
+from lossprobe.measure.case import Case, Traits
+from lossprobe.measure.evaluator import Evaluator
 from lossprobe.scoring import allowances
-from lossprobe.scoring.floats import Floats, dtype_of, snap
-from lossprobe.scoring.user_reference import describe_reference
-from lossprobe.workers.guard import guard
+from lossprobe.scoring.example import Block
+from lossprobe.scoring.floats import snap
 
 _LARGEST_GUARD = 1e-3  # any more changes the loss of ordinary predictions
-_VMAP_TRIALS = (
-    0.0,
-    1e-3,
-    0.3,
-    0.999,
-    1.0,
-    -5.0,
-    9.0,
-    -15.0,
-    17.0,
-    -40.0,
-    40.0,
-    95.0,
-    -110.0,
-    800.0,
-)
+_VMAP_TRIALS = (0.0, 1e-3, 0.3, 0.999, 1, -5, 9, -15, 17, -40, 40, 95, -110, 800)
 
 
 def _probes(case: Case) -> tuple[matches.Probes, ...]:
@@ -50,18 +30,16 @@ def _probes(case: Case) -> tuple[matches.Probes, ...]:
     return matches.probe_sets(function, function.rows)
 
 
-def _raised_by_all(evaluator: Evaluator, x: Floats, z: Floats) -> str | None:
+def _raised_by_all(evaluator: Evaluator, block: Block) -> str | None:
     """The exception, if every one of these inputs raises: then it is the sort that fails."""
     message = None
-    for part in (slice(None), *(slice(at, at + 1) for at in range(len(x)))):
+    for part in (slice(None), *(slice(at, at + 1) for at in range(len(block[0])))):
         try:
-            _, raised = evaluator.call(x[part], z[part], evaluator.padded(len(x[part])))
+            got, raised = evaluator.call([array[part] for array in block])
         except Raised as error:
             message = message or str(error)
-            continue
-        if len(raised) < len(x[part]):
-            return None
-        return raised[0]
+        else:
+            return raised[0] if len(raised) == len(got) else None
     return message
 
 
@@ -90,7 +68,9 @@ class Refusal:
             evaluator = Evaluator(self.case)
         except (Raised, Unavailable) as error:  # it cannot be built, or has no such quantity
             return Refused(str(error), True)
-        message = _raised_by_all(evaluator, x * (math.nan if self.sort == "nan" else 1), z)
+        message = _raised_by_all(
+            evaluator, self.case.block(x * (math.nan if self.sort == "nan" else 1), z)
+        )
         if message is None:
             return None
         caller, failure = evaluator.caller, evaluator.caller.failure
@@ -101,19 +81,6 @@ class Refusal:
             message,
             second or failure.lacks_kernel or (caller.uses_sibling and not failure.misspelt),
         )
-
-
-@dataclass(frozen=True)
-class Traits:
-    called: str
-    compiles: bool = False
-    library: str = "numpy"
-    recipe: str = ""
-    output_dtype: str | None = None
-    flushes: bool = False
-    lacks_gradient: bool = False
-    other_gradient: str | None = None
-    """How its gradient is, on purpose, not the function's."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +97,7 @@ class Inspect:
             recipe(caller, self.case.candidate),
         )
         try:
-            got, _ = caller(*typed(caller, probes))
+            got, _ = caller(typed(caller, probes))
             observed = outputs_on(caller, probes)
         except Raised as error:
             return dataclasses.replace(traits, lacks_gradient=NO_GRADIENT in str(error))
@@ -175,7 +142,7 @@ class FindGuard:
             with contextlib.suppress(Raised, Unavailable, BadOutput):
                 asked = dataclasses.replace(expected, quantity=quantity)
                 evaluator = Evaluator(dataclasses.replace(self.case, expected=asked))
-                got, _ = evaluator.outputs(x, z, np.zeros(len(x), bool))
+                got, _ = evaluator.outputs(self.case.block(x, z))
                 nats = np.abs(got.ravel()) / allowances.nat(expected)
                 found += (np.exp(-nats) if quantity == "value" else 1 / nats).tolist()
         # With a tenth to spare for the rounding of what was read.
@@ -199,46 +166,11 @@ class VmapAgrees:
             x, z = np.concatenate([x, 10 * x, 100 * x]), np.concatenate([z, z, z])
         x = np.clip(snap(x, format), *case.domain)
         try:
-            alone, raised = Evaluator(case).call(x, z, len(x))
+            alone, raised = Evaluator(case).call(case.block(x, z))
             evaluator = Evaluator(dataclasses.replace(case, convention=mapped))
-            together, _ = evaluator.call(x, z, evaluator.padded(len(x)))
+            together, _ = evaluator.call(case.block(x, z))
         except (Raised, BadOutput, NotImplementedError):
             return False
         # Vector and scalar routines of one library may differ in the last place or two.
         close = np.isclose(together, alone, 2.0 ** (3 - format.precision), format.smallest, True)
         return not raised and bool(close.all())
-
-
-@dataclass(frozen=True)
-class DescribeReference:
-    spec: str
-
-    def run(self) -> Function:
-        return guard.run(lambda: describe_reference(self.spec), PATIENCE_SECONDS)
-
-
-@dataclass(frozen=True)
-class WarmUp:
-    """Pays the imports on every worker at once; one of them also probes the candidate."""
-
-    probe: Probe
-    probes: bool
-
-    def run(self) -> Probed | None:
-        if self.probe.fingerprinted:
-            note_opened_files()
-        load(self.probe.candidate, self.probe.function)
-        probed = self.probe.run() if self.probes else None
-        empty = np.empty(0)
-        recorder().add((empty,) * 5, (1, empty, 1))
-        for format in self.probe.formats:
-            dtype_of(format)
-        return probed
-
-
-@dataclass(frozen=True)
-class HasNoUserCode:
-    """Whether a worker holds nothing that could have changed on disk."""
-
-    def run(self) -> bool:
-        return not local_modules()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Floats
 from lossprobe.scoring.truth import exact_at
@@ -21,18 +22,20 @@ _STEP_BITS = 60
 _LEAST_ROOM_BITS = 30  # or a tiny label's step would not show beside the value
 
 
-def of_point(expected: Expected, x: float, z: float, value: Real) -> Real:
-    """`value` is the truth at (x, z)."""
-    mp, format = context(256), expected.format
+def of_item(expected: Expected, item: Example, element: int | None, value: Real) -> Real:
+    """`value` is the truth there."""
+    if not item.is_scalar:
+        return context().mpf(float(of_rows(expected, *item.block()).flat[element or 0]))
+    mp, format, (x, *labels) = context(256), expected.format, item.inputs
     if not mp.isfinite(value) or not math.isfinite(x):
         return 0
     total, half_ulp = 0, 2.0**-format.precision
     low, high = expected.function.domain
     if x not in (0, 1) and low < x < high:
         step = mp.ldexp(min(abs(x), mp.fsub(x, low), mp.fsub(high, x)), -_STEP_BITS)
-        slope = (exact_at(expected, mp.fadd(x, step, exact=True), z).value - value) / step
+        slope = (exact_at(expected, mp.fadd(x, step, exact=True), *labels).value - value) / step
         total += abs(slope) * half_ulp * max(abs(x), format.smallest_normal)
-    if 0 < z < 1:
+    for z in (label for label in labels if 0 < label < 1):
         room = min(max(min(z, 1 - z), mp.ldexp(abs(value), -_LEAST_ROOM_BITS)), 1)
         step = mp.ldexp(room if z < 0.5 else -room, -_STEP_BITS)
         moved = exact_at(expected, x, mp.fadd(z, step, exact=True)).value

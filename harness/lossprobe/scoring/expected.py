@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
-from lossprobe.catalog.functions import REALS, Function, Params
+from lossprobe.catalog.functions import Function, Params
+from lossprobe.catalog.signature import REALS
 from lossprobe.scoring.kinds import Limits
 from lossprobe_references.formats import Format
 
 
 @dataclass(frozen=True)
 class Expected:
+    """What a candidate should give: a quantity of a function, in a format, within a budget."""
+
     function: Function
     params: Params
     quantity: str
@@ -18,6 +21,7 @@ class Expected:
     scale: float = 1.0
     """A positive constant by which the candidate multiplies the function."""
     guard: float = 0.0
+    """See `Limits.guard`."""
 
     @property
     def limits(self) -> Limits:

@@ -5,7 +5,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from lossprobe.catalog.functions import Interval
+from lossprobe.catalog.signature import Interval
 from lossprobe.scoring.floats import step, to_ordinals
 from lossprobe.scoring.grid import NAN_CELL
 from lossprobe.scoring.kinds import NO_LIMIT, UNMEASURED, Kind
@@ -18,9 +18,11 @@ _ORDINARY = 1024  # a region further out stands for none that is nearer
 
 
 class Region(NamedTuple):
-    place: CellKey
-    """Its first."""
-    entry: Cell
+    """Neighbouring cells of one kind, which become one finding."""
+
+    key: CellKey
+    """That of its first cell."""
+    merged: Cell
     scattered: bool
     """Whether points that pass lie inside it."""
     points: tuple[Point, ...]
@@ -28,27 +30,27 @@ class Region(NamedTuple):
 
     @property
     def kind(self) -> Kind:
-        return self.place.kind
+        return self.key.kind
 
     def is_working(self, point: Point, working: float) -> bool:
         """Whether a point of it lies in the working range, which reaches to `working`."""
         asked = working == math.inf
-        ordinary = abs(point.x) <= working and self.kind not in NO_LIMIT
-        return (asked or ordinary) and not self.place.beyond_format
+        ordinary = abs(point.position) <= working and self.kind not in NO_LIMIT
+        return (asked or ordinary) and not self.key.beyond_format
 
 
 def regions_of(tally: Tally) -> list[Region]:
     """Without those that an earlier path has shown already."""
-    places = sorted(
-        (place for place in tally.entries if place.kind not in (Kind.OK, *UNMEASURED)),
-        key=lambda place: (place.path, place._replace(cell=0), place.cell),
+    keys = sorted(
+        (key for key in tally.cells if key.kind not in (Kind.OK, *UNMEASURED)),
+        key=lambda key: (key.path, key._replace(cell=0), key.cell),
     )
     runs: list[list[CellKey]] = []
-    for place in places:
-        if runs and _continues(tally, runs[-1][-1], place):
-            runs[-1].append(place)
+    for key in keys:
+        if runs and _continues(tally, runs[-1][-1], key):
+            runs[-1].append(key)
         else:
-            runs.append([place])
+            runs.append([key])
     regions: list[Region] = []
     for region in (_region(tally, run) for run in runs):
         regions += [region] * (not any(_shows(each, region) for each in regions))
@@ -56,42 +58,43 @@ def regions_of(tally: Tally) -> list[Region]:
 
 
 def _shows(earlier: Region, later: Region) -> bool:
-    first, second = earlier.place, later.place
+    first, second = earlier.key, later.key
     if first.path == second.path or first._replace(cell=second.cell, path=second.path) != second:
         return False
-    ends = [(each.entry.lowest.x, each.entry.highest.x) for each in (earlier, later)]
+    ends = [
+        (each.merged.lowest.position, each.merged.highest.position) for each in (earlier, later)
+    ]
     (low, high), (start, end) = ends
     if math.isnan(low) or math.isnan(start):
         return math.isnan(low) and math.isnan(start)
-    if later.entry.worst.group is not None:  # two searches of rows never end at the same point
+    if not later.merged.worst.example.is_scalar:  # two searches of rows never end at the same point
         return low <= start or (low <= min(2 * start, _ORDINARY) and not second.batched)
     return low <= start and end <= high
 
 
-def _continues(tally: Tally, last: CellKey, place: CellKey) -> bool:
-    if last._replace(cell=place.cell) != place or (place.cell == NAN_CELL and not place.batched):
+def _continues(tally: Tally, last: CellKey, key: CellKey) -> bool:
+    if last._replace(cell=key.cell) != key or (key.cell == NAN_CELL and not key.batched):
         return False
     # Rows, batches and these two notes are not sampled densely enough for a gap to mean anything.
-    sparse = place.kind in (Kind.LAYOUT_DEPENDENT, Kind.NON_MONOTONIC)
-    if sparse or tally.entries[place].worst.group is not None:
+    sparse = key.kind in (Kind.LAYOUT_DEPENDENT, Kind.NON_MONOTONIC)
+    if sparse or not tally.cells[key].worst.example.is_scalar:
         return True
-    between = (place._replace(cell=cell) for cell in range(last.cell + 1, place.cell))
+    between = (key._replace(cell=cell) for cell in range(last.cell + 1, key.cell))
     tested = (
-        any(each._replace(kind=kind) in tally.entries for kind in Kind if kind not in UNMEASURED)
+        any(each._replace(kind=kind) in tally.cells for kind in Kind if kind not in UNMEASURED)
         for each in between
     )
     return sum(tested) <= _GAP_CELLS
 
 
 def _region(tally: Tally, run: list[CellKey]) -> Region:
-    entry = functools.reduce(Cell.merged, (tally.entries[place] for place in run))
-    cells = range(run[0].cell, run[-1].cell + 1)
-    passing = (tally.entries.get(run[0]._replace(kind=Kind.OK, cell=cell)) for cell in cells)
-    scattered = any(
-        entry.lowest.x < point.x < entry.highest.x for each in passing if each for point in each[1:]
-    )
-    kept = tuple(point for place in run for point in tally.entries[place][1:])
-    return Region(run[0], entry, scattered, kept)
+    merged = functools.reduce(Cell.merged, (tally.cells[key] for key in run))
+    stretch = range(run[0].cell, run[-1].cell + 1)
+    passing = (tally.cells.get(run[0]._replace(kind=Kind.OK, cell=index)) for index in stretch)
+    low, high = merged.lowest.position, merged.highest.position
+    scattered = any(low < point.position < high for cell in passing if cell for point in cell[1:])
+    kept = tuple(point for key in run for point in tally.cells[key][1:])
+    return Region(run[0], merged, scattered, kept)
 
 
 def clear_range(
@@ -101,18 +104,20 @@ def clear_range(
 
     Of several, the one that holds most binades of ordinary size.
     """
-    entries = [
-        (place.kind, entry)
-        for place, entry in tally.entries.items()
-        if place.label_class == label_class and not place.batched and math.isfinite(entry.lowest.x)
+    cells = [
+        (key.kind, cell)
+        for key, cell in tally.cells.items()
+        if key.label_class == label_class
+        and not key.batched
+        and math.isfinite(cell.lowest.position)
     ]
-    if not entries:
+    if not cells:
         return None
-    start = min(entry.lowest.x for _, entry in entries)
-    end = max(entry.highest.x for _, entry in entries)
+    start = min(cell.lowest.position for _, cell in cells)
+    end = max(cell.highest.position for _, cell in cells)
     spans = sorted(
-        (entry.lowest.x, entry.highest.x)
-        for kind, entry in entries
+        (cell.lowest.position, cell.highest.position)
+        for kind, cell in cells
         if kind in (*kinds, *UNMEASURED)
     )
     lows = [
@@ -120,14 +125,18 @@ def clear_range(
         *step(list(itertools.accumulate((high for _, high in spans), max)), 1, format).tolist(),
     ]
     highs = [*step([low for low, _ in spans], -1, format).tolist(), end]
-    passing = [entry for kind, entry in entries if kind not in (*kinds, *UNMEASURED)]
+    passing = [cell for kind, cell in cells if kind not in (*kinds, *UNMEASURED)]
     gaps = []
     for low, high in zip(lows, highs, strict=True):
-        inside = [each for each in passing if each.lowest.x <= high and each.highest.x >= low]
+        inside = [
+            each
+            for each in passing
+            if each.lowest.position <= high and each.highest.position >= low
+        ]
         if inside and low <= high:  # it ends at a point that passed, not beside one that did not
             first, last = (
-                min(each.lowest.x for each in inside),
-                max(each.highest.x for each in inside),
+                min(each.lowest.position for each in inside),
+                max(each.highest.position for each in inside),
             )
             gaps.append((max(low, first), min(high, last)))
 

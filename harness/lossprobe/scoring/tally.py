@@ -3,12 +3,14 @@
 Merging is associative and its ties are broken by the inputs, so the split into tasks never shows.
 """
 
-from collections import Counter
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from lossprobe.catalog.functions import Function
+from lossprobe.scoring.example import Example, coordinates_of
 from lossprobe.scoring.floats import Integers
 from lossprobe.scoring.grid import BINS, LABEL_CLASSES, cell_of, label_class
 from lossprobe.scoring.kinds import Kind
@@ -22,63 +24,60 @@ class Layout(NamedTuple):
     stride: int = 1
 
 
-class Group(NamedTuple):
-    """The inputs of a point that has many: a row of classes, or a batch that was reduced."""
-
-    xs: tuple[float, ...]
-    zs: tuple[float, ...]
-    element: int | None = None
-    """The entry of `xs` whose gradient is meant."""
-    batch: int | None = None
-    """The number of items up to which `xs` and `zs` were repeated."""
-
-    def items(self, width: int) -> list["Group"]:
-        """The elements or rows of a batch's pattern."""
-        starts = range(0, len(self.xs), width)
-        return [Group(self.xs[at : at + width], self.zs[at : at + width]) for at in starts]
-
-    def counts(self, width: int) -> Counter["Group"]:
-        """How often each element or row stands in the batch."""
-        items, counts = self.items(width), Counter[Group]()
-        repeats, extra = divmod(self.batch or len(items), len(items))
-        for at, item in enumerate(items):
-            counts[item] += repeats + (at < extra)
-        return +counts
-
-    def item_of_element(self, width: int) -> "Group":
-        """The element or row of a batch that `element` lies in."""
-        at, within = divmod(self.element or 0, width)
-        return self.items(width)[at]._replace(element=within)
-
-
 class Point(NamedTuple):
-    """With a `group`, x and z only place the point on the grid."""
+    """One output of a candidate: its example, where that lies on the grid, and how it came out."""
 
-    x: float
-    z: float
-    got: float
-    error: float
+    position: float
+    label: float
+    example: Example
+    got: float = math.nan
+    error: float = 0.0
     layout: Layout = Layout()
-    group: Group | None = None
+    element: int | None = None
+    """For the gradient of a row or a batch, the entry of the prediction that is meant."""
     detail: str = ""
+    alone: bool = True
+    """False if it failed only among other inputs."""
+
+    @classmethod
+    def of(cls, function: Function, example: Example, element: int | None = None) -> "Point":
+        return cls(*coordinates_of(function, example), example, element=element)
+
+    def moved(self, x: float) -> "Point":
+        """A scalar example with another prediction, and the rest held."""
+        return self._replace(position=x, example=self.example.replaced(0, [x]))
+
+    @property
+    def batched(self) -> bool:
+        return self.example.batch is not None
 
     @property
     def severity(self) -> tuple[float, ...]:
-        return self.error, -abs(self.x), -self.x, -self.z
+        return severity(self.position, self.label, self.error)
+
+
+def severity(position: float, label: float, error: float) -> tuple[float, float, float, float]:
+    """Sorts the worst point last. Of equal errors that is the one nearest to zero. Compiled too."""
+    return error, -abs(position), -position, -label
 
 
 class CellKey(NamedTuple):
+    """What the points of one cell have in common."""
+
     label_class: int
     kind: Kind
     cell: int
+    """Their stretch of positions; see `grid.cell_of`."""
     batched: bool = False
     beyond_format: bool = False
-    """For a batch that only a wider format could add up."""
+    """For a sum that only a wider format could add up."""
     path: int = 0
     """Which of the ways to call the candidate it was; see `Case.path`."""
 
 
 class Cell(NamedTuple):
+    """How many points there were, and the three that are kept of them."""
+
     points: int
     lowest: Point
     highest: Point
@@ -87,32 +86,33 @@ class Cell(NamedTuple):
     def merged(self, other: "Cell") -> "Cell":
         return Cell(
             self.points + other.points,
-            min(self.lowest, other.lowest, key=lambda point: (point.x, point.z)),
-            max(self.highest, other.highest, key=lambda point: (point.x, point.z)),
+            min(self.lowest, other.lowest, key=lambda point: point[:2]),
+            max(self.highest, other.highest, key=lambda point: point[:2]),
             max(self.worst, other.worst, key=lambda point: point.severity),
         )
 
 
 @dataclass
 class Tally:
-    entries: dict[CellKey, Cell] = field(default_factory=dict)
+    """Cells of points, and a histogram of their errors for each label class."""
+
+    cells: dict[CellKey, Cell] = field(default_factory=dict)
     histogram: Integers = field(default_factory=lambda: np.zeros((LABEL_CLASSES, BINS), np.int64))
     mpmath_points: int = 0
     """Points that the oracle handed to mpmath."""
 
-    def add(self, place: CellKey, entry: Cell) -> None:
-        known = self.entries.get(place)
-        self.entries[place] = entry if known is None else known.merged(entry)
+    def add(self, key: CellKey, cell: Cell) -> None:
+        known = self.cells.get(key)
+        self.cells[key] = cell if known is None else known.merged(cell)
 
     def record(self, kind: Kind, point: Point, beyond_format: bool = False) -> None:
-        batched = point.group is not None and point.group.batch is not None
-        place = CellKey(label_class(point.z), kind, cell_of(point.x), batched, beyond_format)
-        self.add(place, Cell(1, point, point, point))
+        place = label_class(point.label), kind, cell_of(point.position)
+        self.add(CellKey(*place, point.batched, beyond_format), Cell(1, point, point, point))
 
     def absorb(self, other: "Tally", path: int = 0) -> None:
         """Only the first path feeds the percentiles: the others try the same inputs again."""
-        for place, entry in other.entries.items():
-            self.add(place._replace(path=path) if path else place, entry)
+        for key, cell in other.cells.items():
+            self.add(key._replace(path=path) if path else key, cell)
         if not path:
             self.histogram += other.histogram
         self.mpmath_points += other.mpmath_points
@@ -120,7 +120,5 @@ class Tally:
     def count(self, *kinds: Kind) -> int:
         """The points of the first path."""
         return sum(
-            entry.points
-            for place, entry in self.entries.items()
-            if place.kind in kinds and not place.path
+            cell.points for key, cell in self.cells.items() if key.kind in kinds and not key.path
         )

@@ -1,51 +1,35 @@
-"""The exact value of a target at one point, from a built-in reference or a user's."""
+"""The exact value at one example, from a built-in reference or a user's."""
 
 import functools
 from importlib import import_module
 
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.expected import Expected
-from lossprobe.scoring.tally import Group
 from lossprobe.scoring.user_reference import UserReference
 from lossprobe_references.precision import Exact, Real, context, evaluate
 
 
-def exact_at(expected: Expected, x: Real, z: Real) -> Exact:
-    """Raises `Undecided` where a user's reference cannot be trusted."""
+def exact_at(expected: Expected, *inputs: Real, element: int | None = None) -> Exact:
+    """For one item. Raises `Undecided` where a user's reference cannot be trusted."""
     if not expected.function.compiled:
-        return _user_reference(expected).exact(x, z)
-    return _evaluate(expected, *((x, z) if expected.function.labelled else (x,)))
-
-
-def exact_of_group(expected: Expected, group: Group, reduction: str) -> Exact:
-    if group.batch is None:
-        element = {} if group.element is None else {"element": group.element}
-        return _evaluate(expected, group.xs, group.zs, **element)
-    mp, divisor = context(), group.batch if reduction == "mean" else 1
-    if group.element is not None:
-        item = group.item_of_element(expected.function.batch_width)
-        own = (
-            exact_of_group(expected, item, "none")
-            if expected.function.rows
-            else exact_at(expected, item.xs[0], item.zs[0])
-        )
-        return Exact(own.value / divisor, own.magnitude / divisor)
-    terms = [
-        count * exact_of_item(expected, item)
-        for item, count in group.counts(expected.function.batch_width).items()
-    ]
-    return Exact(mp.fsum(terms) / divisor, mp.fsum(terms, absolute=True) / divisor)
-
-
-def exact_of_item(expected: Expected, item: Group) -> Real:
-    if expected.function.rows:
-        return _evaluate(expected, item.xs, item.zs).value
-    return exact_at(expected, item.xs[0], item.zs[0]).value
-
-
-def _evaluate(expected: Expected, *inputs: Real, **extra: float) -> Exact:
+        return _user_reference(expected).exact(*inputs)
     module = import_module(f"lossprobe_references.{expected.function.module}")
-    exact = evaluate(getattr(module, expected.quantity), *inputs, **dict(expected.params), **extra)
+    params = dict(expected.params) | ({} if element is None else {"element": element})
+    exact = evaluate(getattr(module, expected.quantity), *inputs, **params)
     return Exact(exact.value * expected.scale, exact.magnitude * expected.scale)
+
+
+def exact_of(
+    expected: Expected, example: Example, element: int | None = None, reduction: str = "none"
+) -> Exact:
+    if example.batch is None:
+        return exact_at(expected, *example.inputs, element=element)
+    mp, divisor = context(), example.batch if reduction == "mean" else 1
+    if element is not None:
+        own = exact_of(expected, *example.item_with(element))
+        return Exact(own.value / divisor, own.magnitude / divisor)
+    terms = [count * exact_of(expected, item).value for item, count in example.counts().items()]
+    return Exact(mp.fsum(terms) / divisor, mp.fsum(terms, absolute=True) / divisor)
 
 
 @functools.cache

@@ -12,7 +12,8 @@ from typing import Any
 
 import mpmath
 
-from lossprobe.catalog.functions import REALS, Function
+from lossprobe.catalog.functions import LABEL, Function
+from lossprobe.catalog.signature import REALS, UNIT, Argument, Signature
 from lossprobe.errors import LossprobeError
 from lossprobe.loading import specs
 from lossprobe.scoring.expected import Expected
@@ -37,15 +38,11 @@ def describe_reference(spec: str) -> Function:
     inputs = sum(each.default is each.empty for each in parameters)
     if inputs not in (1, 2):
         raise LossprobeError(f"the reference {spec} must take (x) or (x, z)")
-    function = Function(
-        spec,
-        "a user's reference",
-        domain=getattr(definition, "domain", REALS),
-        range=getattr(definition, "range", REALS),
-        labelled=inputs == 2,
-        compiled=False,
-    )
-    low, high = function.domain
+    low, high = domain = getattr(definition, "domain", REALS)
+    first = Argument("x", "real", bounds=None if domain == REALS else domain)
+    signature = Signature([Argument("p", "probs") if domain == UNIT else first, LABEL][:inputs])
+    values = getattr(definition, "range", REALS)
+    function = Function(spec, "a user's reference", signature, values, compiled=False)
     margin = min(0.375, (high - low) / 2)
     x = min(max(margin, low + margin), high - margin)
     try:
@@ -62,10 +59,10 @@ def describe_reference(spec: str) -> Function:
 
 class UserReference:
     def __init__(self, expected: Expected) -> None:
-        self._target = expected
+        self._expected = expected
         self._definition: Callable[..., Any] = specs.load(expected.function.name)[0]
 
-    def exact(self, x: float, z: Real) -> Exact:
+    def exact(self, x: float, z: Real = 0.0) -> Exact:
         """The terms of a user's formula are unknown, so the scale near a zero is estimated."""
         value = self._decide(x, z)
         magnitude = abs(value)
@@ -77,13 +74,13 @@ class UserReference:
             elif mixture > 2 * magnitude:  # a dip between the hard labels, as in (sigmoid - z)^2
                 moved = self._decide(x, z * (1 - context().ldexp(1, -_STEP_BITS)))
                 magnitude = max(magnitude, min(mixture, abs(moved - value) * 2**_STEP_BITS))
-        if self._target.quantity != "value":
+        if self._expected.quantity != "value":
             magnitude = max(magnitude, self._size_around_a_zero(x, z))
         return Exact(value, magnitude)
 
     def _size_around_a_zero(self, x: float, z: Real) -> Real:
         """If a derivative changes sign within 1/4 of x, its size at that distance; else 0."""
-        low, high = self._target.function.domain
+        low, high = self._expected.function.domain
         reach = min(0.25, (x - low) / 2, (high - x) / 2)
         if not x - reach < x < x + reach:
             return 0
@@ -91,7 +88,7 @@ class UserReference:
         return max(abs(before), abs(after)) if before * after < 0 else 0
 
     def _decide(self, x: float, z: Real) -> Real:
-        mp, format = context(), self._target.format
+        mp, format = context(), self._expected.format
         if math.isinf(x):
             raise Undecided  # mpmath evaluates formulas, not limits
         for bits in _PRECISIONS:
@@ -99,7 +96,7 @@ class UserReference:
                 (up, noise), (down, _) = (self._estimate(x, z, bits, way) for way in "cf")
             except (ArithmeticError, ValueError, TypeError, mpmath.libmp.NoConvergence):
                 continue
-            if up == down and mp.isinf(up) and x in self._target.function.domain:
+            if up == down and mp.isinf(up) and x in self._expected.function.domain:
                 return mp.mpf(up)  # a pole at the edge of the domain
             scale = max(abs(up), format.smallest_normal)
             allowed = mp.ldexp(scale, -format.precision - _SPARE_BITS)
@@ -112,15 +109,15 @@ class UserReference:
 
     def _estimate(self, x: float, z: Real, bits: int, rounding: str) -> tuple[Real, Real]:
         """The quantity by finite differences, and how much of it may be rounding noise."""
-        mp, function = context(bits), self._target.function
-        stencil = _STENCILS[self._target.quantity]
+        mp, function = context(bits), self._expected.function
+        stencil = _STENCILS[self._expected.quantity]
         room = min(abs(x) or 1.0, x - function.domain[0], function.domain[1] - x)
         step = mp.ldexp(1, math.frexp(room)[1] - _STEP_BITS)
         if len(stencil) > 1 and not room:
             raise Undecided  # no central difference at the edge of the domain
         terms = []
         for offset, weight in stencil.items():
-            inputs = (mp.fadd(x, offset * step, exact=True), z)[: 1 + function.labelled]
+            inputs = (mp.fadd(x, offset * step, exact=True), z)[: len(function.signature)]
             terms.append(weight * mp.mpf(self._call(inputs, bits, rounding)))
         divisor = step ** (len(stencil) - 1)
         noise = mp.ldexp(mp.fsum(terms, absolute=True), 8 - bits)

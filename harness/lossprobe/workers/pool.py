@@ -4,14 +4,16 @@ import collections
 import itertools
 import tempfile
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
-from lossprobe.workers.process import Process, WorkerFailure
+from lossprobe.errors import LossprobeError, SelfCheckError, WorkerFailure
+from lossprobe.workers.process import Process
 
 Outcome = TypeVar("Outcome", covariant=True)
+Default = TypeVar("Default")
 
 
 class Task(Protocol[Outcome]):
@@ -21,6 +23,8 @@ class Task(Protocol[Outcome]):
 
 
 class Pool:
+    """Up to `size` workers, each started when it is first needed."""
+
     def __init__(self, size: int) -> None:
         self.size = size
         self.environment: dict[str, str] = {}
@@ -57,12 +61,33 @@ class Pool:
                 else:
                     process.close()
 
-    def run(self, task: Task[Outcome]) -> Outcome | WorkerFailure:
+    def run(self, task: Task[Outcome]) -> Outcome:
         (outcome,) = self.map([task])
         return outcome
 
-    def map(self, tasks: Iterable[Task[Outcome]]) -> Generator[Outcome | WorkerFailure]:
-        """Closing the generator abandons the tasks still running."""
+    def run_or(self, task: Task[Outcome], default: Default) -> Outcome | Default:
+        """For a trial that may crash or hang: the measurement will meet that again."""
+        try:
+            return self.run(task)
+        except WorkerFailure:
+            return default
+
+    def map_or(
+        self, tasks: Sequence[Task[Outcome]], otherwise: Callable[[Any, LossprobeError], Outcome]
+    ) -> list[Outcome]:
+        """For work that only adds detail: `otherwise(task, error)` stands in where one fails."""
+        outcomes: list[Outcome] = []
+        while len(outcomes) < len(tasks):
+            try:
+                outcomes += self.map(tasks[len(outcomes) :])
+            except SelfCheckError:
+                raise
+            except LossprobeError as error:
+                outcomes.append(otherwise(tasks[len(outcomes)], error))
+        return outcomes
+
+    def map(self, tasks: Iterable[Task[Outcome]]) -> Generator[Outcome]:
+        """An error, or closing the generator, abandons the tasks still running."""
         remaining = iter(tasks)
         pending: collections.deque[Future[Any]] = collections.deque()
         try:

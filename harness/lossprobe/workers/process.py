@@ -11,11 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lossprobe.errors import LossprobeError
+from lossprobe.errors import LossprobeError, WorkerFailure
 from lossprobe.workers.guard import CALL, DEADLINE, DEVICE_LOST_STATUS, PAGE_BYTES
 
 # Not `multiprocessing`, whose spawn would run the user's main script again.
@@ -37,15 +36,6 @@ _ENVIRONMENT = {
 }
 _POLL_MILLISECONDS = 50
 DEVICE_LOST = "a CUDA error that leaves the device unusable, such as a device-side assertion"
-
-
-@dataclass(frozen=True)
-class WorkerFailure:
-    """A worker ended inside a candidate, during its task's call number `call`."""
-
-    hung: bool
-    call: int
-    cause: str
 
 
 class Process:
@@ -76,7 +66,7 @@ class Process:
         return self._child.poll() is None
 
     def run(self, task: Any) -> Any:
-        """The task's result, or a `WorkerFailure`."""
+        """The task's result. Raises its error, or `WorkerFailure`."""
         hung = False
         with contextlib.suppress(EOFError, OSError, ValueError, pickle.UnpicklingError):
             pickle.dump(pickle.dumps(task), self._child.stdin)
@@ -94,7 +84,7 @@ class Process:
         cause = DEVICE_LOST if code == DEVICE_LOST_STATUS else cause
         if not hung and not self._page[DEADLINE]:
             raise LossprobeError(f"a worker ended between calls to the candidate ({cause})")
-        return WorkerFailure(hung, int(self._page[CALL]), "no answer in time" if hung else cause)
+        raise WorkerFailure("no answer in time" if hung else cause, hung, int(self._page[CALL]))
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -1,5 +1,6 @@
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.experimental
@@ -8,15 +9,23 @@ import numpy as np
 
 from lossprobe.backends.adapter import Adapter, Loss, Native
 from lossprobe.errors import LossprobeError
-from lossprobe.scoring.floats import Array
 from lossprobe_references.formats import Format
 
 _enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
 
 
+def put(array: Any, device: str) -> Any:
+    return jax.device_put(array, jax.devices(device)[0])
+
+
+def derivative(loss: Any) -> Any:
+    return jax.grad(lambda *arrays: loss(*arrays).sum())
+
+
 class Jax(Adapter):
     name = "jax"
     compiles = differentiates = has_devices = True
+    put, derivative = staticmethod(put), staticmethod(derivative)
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
@@ -32,9 +41,6 @@ class Jax(Adapter):
         with precision, jax.default_device(self._device):
             yield
 
-    def to_native(self, array: Array) -> Native:
-        return jax.device_put(array, self._device)
-
     def wait(self, value: Native) -> None:
         jax.block_until_ready(value)
 
@@ -45,10 +51,6 @@ class Jax(Adapter):
     def exported(self, value: Native) -> Native:
         wide = value if value.dtype == np.float64 else value.astype(np.float32)
         return jax.device_put(wide, self._device)
-
-    def derivative(self, loss: Loss) -> Loss:
-        slope: Loss = jax.grad(lambda x, z: loss(x, z).sum())
-        return slope
 
     def vmap(self, loss: Loss) -> Loss:
         mapped: Loss = jax.vmap(loss)

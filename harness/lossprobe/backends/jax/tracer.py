@@ -22,10 +22,10 @@ _CALLS = (
 Value = tuple[Any, Nodes]
 
 
-def run(trace: Trace, loss: Loss, x: Native, z: Native) -> Nodes:
-    inputs = [(each, trace.leaves(np.asarray(each), "input")) for each in (x, z)]
+def run(trace: Trace, loss: Loss, *arrays: Native) -> Nodes:
+    inputs = [(each, trace.leaves(np.asarray(each), "input")) for each in arrays]
     outside = {"source": None, "backward": False}
-    return _interpret(trace, jax.make_jaxpr(loss)(x, z), inputs, outside)[0][1]
+    return _interpret(trace, jax.make_jaxpr(loss)(*arrays), inputs, outside)[0][1]
 
 
 def _interpret(trace: Trace, program: Any, inputs: list[Value], caller: Any) -> list[Value]:

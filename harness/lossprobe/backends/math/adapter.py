@@ -1,14 +1,15 @@
 from typing import Any
 
 from lossprobe.backends.adapter import Adapter
-from lossprobe.scoring.floats import Array
+
+
+def put(array: Any, device: str) -> Any:
+    return array.tolist()
 
 
 class PythonFloats(Adapter):
     name = "math"
-
-    def to_native(self, array: Array) -> Any:
-        return array.tolist()
+    put = staticmethod(put)
 
 
 create = PythonFloats

@@ -28,10 +28,10 @@ _CREATORS = ("zeros", "ones", "empty", "full")
 _MOST_REMEMBERED = 1000
 
 
-def run(trace: Trace, loss: Loss, x: Array, z: Array) -> Nodes:
-    loss(x.copy(), z.copy())  # so that what it imports or caches on first use is not ours
+def run(trace: Trace, loss: Loss, *inputs: Array) -> Nodes:
+    loss(*(array.copy() for array in inputs))  # so that what it imports or caches is not ours
     _Traced.record, _Traced.written = trace, deque(maxlen=_MOST_REMEMBERED)
-    arrays = [_wrap(each, trace.leaves(each, "input")) for each in (x, z)]
+    arrays = [_wrap(each, trace.leaves(each, "input")) for each in inputs]
     with _patched():
         output = loss(*arrays)
     if isinstance(output, _Traced):

@@ -2,9 +2,25 @@ from typing import Any
 
 import tensorflow as tf
 
-from lossprobe.backends.adapter import NO_GRADIENT, Adapter, Loss, Native
-from lossprobe.scoring.floats import Array
+from lossprobe.backends.adapter import Adapter, Native
 from lossprobe_references.formats import Format
+
+
+def put(array: Any, device: str) -> Any:
+    return tf.constant(array)
+
+
+def derivative(loss: Any) -> Any:
+    def slope(x: Any, *rest: Any) -> Any:
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            outputs = loss(x, *rest)
+        gradient = tape.gradient(outputs, x)
+        if gradient is None:
+            raise ValueError("the output is not connected to the input")
+        return tf.convert_to_tensor(gradient)
+
+    return slope
 
 
 class TensorFlow(Adapter):
@@ -12,27 +28,13 @@ class TensorFlow(Adapter):
 
     name = "tensorflow"
     compiles = differentiates = True
+    put, derivative = staticmethod(put), staticmethod(derivative)
 
     def scope(self, format: Format) -> Any:
         return tf.device("CPU")
 
-    def to_native(self, array: Array) -> Native:
-        return tf.constant(array)
-
     def reshape(self, value: Native, shape: tuple[int, ...]) -> Native:
         return tf.reshape(value, shape)
-
-    def derivative(self, loss: Loss) -> Loss:
-        def slope(x: Any, z: Any) -> Any:
-            with tf.GradientTape() as tape:
-                tape.watch(x)
-                outputs = loss(x, z)
-            gradient = tape.gradient(outputs, x)
-            if gradient is None:
-                raise ValueError(NO_GRADIENT)
-            return tf.convert_to_tensor(gradient)
-
-        return slope
 
 
 create = TensorFlow

@@ -3,31 +3,47 @@ from typing import Any
 import numpy as np
 import torch
 
-from lossprobe.backends.adapter import NO_GRADIENT, Adapter, Loss, Native
+from lossprobe.backends.adapter import Adapter, Loss, Native
 from lossprobe.errors import LossprobeError
-from lossprobe.scoring.floats import Array, dtype_of
-from lossprobe_references.formats import BFLOAT16
+
+
+def put(array: Any, device: str) -> Any:
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(device)
+    return torch.from_numpy(array).to(device)
+
+
+def to_numpy(value: Any) -> Any:
+    value = value.detach().cpu()
+    if value.dtype == torch.bfloat16:
+        from ml_dtypes import bfloat16
+
+        return value.view(torch.int16).numpy().view(bfloat16)
+    return value.numpy()
+
+
+def derivative(loss: Any) -> Any:
+    def slope(x: Any, *rest: Any) -> Any:
+        nested = x.requires_grad
+        x = x if nested else x.detach().requires_grad_()
+        # The clone lets a candidate work in place, as it could on a layer's output.
+        outputs = loss(x.clone() if x.is_contiguous() else x, *rest)
+        if not getattr(outputs, "requires_grad", False):
+            raise ValueError("the output is not connected to the input")
+        return torch.autograd.grad(outputs, x, torch.ones_like(outputs), create_graph=nested)[0]
+
+    return slope
 
 
 class Torch(Adapter):
     name = "torch"
     compiles = differentiates = has_devices = True
+    put, to_numpy, derivative = staticmethod(put), staticmethod(to_numpy), staticmethod(derivative)
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
         if device != "cpu" and not torch.cuda.is_available():
             raise LossprobeError(f"--device {device}: torch sees no CUDA device")
-
-    def to_native(self, array: Array) -> Native:
-        if array.dtype.name == "bfloat16":
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(self.device)
-        return torch.from_numpy(array).to(self.device)
-
-    def to_numpy(self, value: Native) -> Array:
-        value = value.detach().cpu()
-        if value.dtype == torch.bfloat16:
-            return np.asarray(value.view(torch.int16).numpy()).view(dtype_of(BFLOAT16))
-        return np.asarray(value.numpy())
 
     def wait(self, value: Native) -> None:
         if self.device != "cpu":
@@ -49,18 +65,6 @@ class Torch(Adapter):
         except RuntimeError:  # an assertion in a kernel, as for a probability over 1
             return True
         return False
-
-    def derivative(self, loss: Loss) -> Loss:
-        def slope(x: Any, z: Any) -> Any:
-            nested = x.requires_grad
-            x = x if nested else x.detach().requires_grad_()
-            # The clone lets a candidate work in place, as it could on a layer's output.
-            outputs = loss(x.clone() if x.is_contiguous() else x, z)
-            if not getattr(outputs, "requires_grad", False):
-                raise ValueError(NO_GRADIENT)
-            return torch.autograd.grad(outputs, x, torch.ones_like(outputs), create_graph=nested)[0]
-
-        return slope
 
     def vmap(self, loss: Loss) -> Loss:
         mapped: Loss = torch.func.vmap(loss)

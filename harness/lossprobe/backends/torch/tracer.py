@@ -9,8 +9,8 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from lossprobe.backends import adapter_for
 from lossprobe.backends.adapter import Loss, Native
+from lossprobe.backends.torch.adapter import to_numpy
 from lossprobe.graph.contractions import contracted
 from lossprobe.graph.moves import moved
 from lossprobe.graph.operations import ALIASES, MEANINGS
@@ -23,9 +23,9 @@ _CONTRACTIONS = ("dot", "vdot", "mv", "mm", "bmm")
 _COPIES = {"copy": 1, "_to_copy": 0, "convert_element_type": 0}  # which argument is copied
 
 
-def run(trace: Trace, loss: Loss, x: Native, z: Native) -> Nodes:
+def run(trace: Trace, loss: Loss, *inputs: Native) -> Nodes:
     tracer = _Tracer(trace)
-    for tensor in (x, z):
+    for tensor in inputs:
         tracer.note(tensor, trace.leaves(_values(tensor), "input"))
     # Anomaly mode keeps, for each backward step, the line of its forward step.
     with (
@@ -33,12 +33,12 @@ def run(trace: Trace, loss: Loss, x: Native, z: Native) -> Nodes:
         torch.autograd.set_detect_anomaly(True, check_nan=False),
         tracer,
     ):
-        output = loss(x, z)
+        output = loss(*inputs)
     return tracer.nodes_of(output)
 
 
 def _values(tensor: Any) -> Array:
-    return adapter_for("torch").to_numpy(tensor).copy()
+    return np.array(to_numpy(tensor))
 
 
 def _first(outputs: Any) -> Any:

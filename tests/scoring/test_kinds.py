@@ -5,9 +5,9 @@ import math
 import pytest
 
 from lossprobe.catalog.functions import DEFAULT_FUNCTION, FUNCTIONS
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.judge import judge
-from lossprobe.scoring.tally import Group
 from lossprobe_references.formats import FLOAT16, FLOAT32
 
 TARGET = Expected(DEFAULT_FUNCTION, DEFAULT_FUNCTION.params({}), "value", FLOAT32)
@@ -43,13 +43,14 @@ TAIL = math.exp(-40)  # the loss at x=40, z=1; its ULP is 2^-81
     ],
 )
 def test_kind(x, z, got, kind):
-    assert judge(TARGET, float(x), float(z), float(got)).kind.label == kind
+    assert judge(TARGET, Example.of(x, z), float(got)).kind.label == kind
 
 
 def kind_of(name, quantity, format, x, z, got, **rest):
     expected = Expected(FUNCTIONS[name], FUNCTIONS[name].params({}), quantity, format, **rest)
-    group = Group(x, z, None if quantity == "value" else 0) if isinstance(x, tuple) else None
-    return judge(expected, *((0.0, 1.0) if group else (x, z)), got, group).kind.label
+    example = Example.of(*(x, z)[: len(expected.function.signature)])
+    element = None if quantity == "value" or example.is_scalar else 0
+    return judge(expected, example, got, element).kind.label
 
 
 @pytest.mark.parametrize(

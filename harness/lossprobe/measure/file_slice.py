@@ -1,35 +1,19 @@
-"""Inputs that the user supplies: a slice of an `--inputs` file, or the one point of `--at`."""
+"""Measures a slice of an `--inputs` file."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from lossprobe.errors import LossprobeError
-from lossprobe.measure.batches import gradient_points
+from lossprobe.inputs.files import Stored
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import BLOCK, Evaluator
-from lossprobe.measure.row_search import measure_rows
-from lossprobe.scoring.floats import Array, Floats, snap
-from lossprobe.scoring.tally import Point, Tally
+from lossprobe.scoring.floats import Floats, snap
+from lossprobe.scoring.tally import Tally
 
 
 @dataclass(frozen=True)
-class Stored:
-    """An array in a .npy file, or one field or column of it."""
-
-    path: Path
-    part: str | int | None = None
-
-    def open(self) -> Array:
-        array: Array = np.load(self.path, mmap_mode="r", allow_pickle=False)
-        if self.part is None:
-            return array
-        return array[self.part] if isinstance(self.part, str) else array[:, self.part]
-
-
-@dataclass(frozen=True)
-class Replay:
+class FileSlice:
     case: Case
     name: str
     inputs: Stored
@@ -49,14 +33,8 @@ class Replay:
             x = np.array(inputs.flat[start * width : stop * width], np.float64)
             self._require(x, *function.domain, "input", start * width, nan_allowed=True)
             z = self._labels(start, stop, width, inputs.size)
-            if function.rows:
-                measure_rows(
-                    evaluator,
-                    snap(x, format).reshape(-1, width),
-                    snap(z, format).reshape(-1, width),
-                )
-            else:
-                evaluator.measure(snap(x, format), snap(z, format))
+            shape = (-1, width) if function.rows else (-1,)
+            evaluator.measure(self.case.block(*(snap(a, format).reshape(shape) for a in (x, z))))
         return evaluator.finish()
 
     def _labels(self, start: int, stop: int, width: int, entries: int) -> Floats:
@@ -90,21 +68,3 @@ class Replay:
                 f"{self.name}: {what} number {offset + bad[0]} is {values[bad[0]]:g}, "
                 f"outside {low:g} to {high:g}"
             )
-
-
-@dataclass(frozen=True)
-class OnePoint:
-    case: Case
-    point: Point
-    points: int = 1
-
-    def run(self) -> Tally:
-        evaluator = Evaluator(self.case)
-        group = self.point.group
-        if group is None or group.batch is not None:
-            by_entry = group is not None and evaluator.expected.quantity != "value"
-            for point in gradient_points(self.point) if by_entry else [self.point]:
-                evaluator.measure_alone(point)
-            return evaluator.tally
-        measure_rows(evaluator, np.array([group.xs]), np.array([group.zs]))
-        return evaluator.finish()

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lossprobe.oracle.recorder import Recorder
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.kinds import Kind
-from lossprobe.scoring.tally import Point, Tally
+from lossprobe.scoring.tally import Layout, Point, Tally
 
 points = st.lists(
     st.tuples(
@@ -23,13 +24,17 @@ points = st.lists(
 def compiled(part):
     recorder, (x, z, errors, kinds) = Recorder(), np.array(part, float).reshape(-1, 4).T
     recorder.add((x, z, np.ones(len(x)), errors, kinds), (1, np.zeros(len(x)), 1))
-    return recorder.drain()
+    return recorder.drain(point)
 
 
-def summary(tally):
+def point(x, z, error, got=1.0, layout=Layout()):  # noqa: B008
+    return Point(x, z, Example.of(x, z), got, error, layout)
+
+
+def outline(tally):
     return {
-        place: (each.points, each.lowest[:2], each.highest[:2], each.worst)
-        for place, each in tally.entries.items()
+        key: (cell.points, cell.lowest[:2], cell.highest[:2], cell.worst)
+        for key, cell in tally.cells.items()
     }
 
 
@@ -37,11 +42,11 @@ def summary(tally):
 def test_the_compiled_tally_equals_the_plain_one_for_any_split_and_order(listed, random, cut):
     plain = Tally()
     for x, z, error, kind in listed:
-        plain.record(kind, Point(x, z, 1.0, error))
+        plain.record(kind, point(x, z, error))
     whole = compiled(listed)
     random.shuffle(listed)
     merged = compiled(listed[cut:])
     merged.absorb(compiled(listed[:cut]))
-    assert summary(merged) == summary(whole) == summary(plain)
+    assert outline(merged) == outline(whole) == outline(plain)
     assert np.array_equal(merged.histogram, whole.histogram)
     assert merged.count(*Kind) == len(listed)

@@ -103,7 +103,7 @@ def test_a_sweep_finds_what_search_missed_and_a_change_of_code_starts_over(tmp_p
 
 def test_all_16_bit_pairs_make_a_proof(tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from lossprobe.fixes.forms import bce_logits as good\n"
+        "from lossprobe.catalog.stable.forms import bce_logits as good\n"
         "def loss(x, z):\n"
         "    return good(x, z) * (1 + ((x == 3) & (z == 0.404296875))).astype(x.dtype)\n"
     )
@@ -141,21 +141,27 @@ def test_a_store_of_schema_1_still_opens_whole(store):
         blob, points = database.execute("SELECT state, points FROM streams").fetchone()
     entries = State.from_bytes(blob).searched.entries
     assert sum(entry.points for _, entry in entries) == points
+    assert all(cell.worst.example.inputs[1] == cell.worst.label for _, cell in entries)
     assert all(math.isnan(entry.worst.got) for place, entry in entries if place.kind == Kind.NAN)
 
 
 def test_coverage_of_schema_1_carries_on_only_where_its_kinds_still_hold(store):
-    arguments = "fuzz", "stable", "--dtype=float16", "--labels=1", "--store", store / "proof"
-    assert cli(*arguments).returncode == 0
-    with contextlib.closing(sqlite3.connect(store / "proof" / "campaign.sqlite")) as database:
-        state = State.from_bytes(database.execute("SELECT state FROM streams").fetchone()[0])
-        state.behaviour = ""
-        with database:
-            database.execute("UPDATE streams SET state = ?", (state.to_bytes(),))
-        database.execute("PRAGMA user_version = 1")
-    before = Reader(store / "proof").overview().progress
-    assert cli(*arguments).returncode == 0
-    assert Reader(store / "proof").overview().progress == before
+    """The sample is a proof from that release. Its fingerprint is made this machine's."""
+    arguments = "fuzz", "stable", "--dtype=float16", "--labels=1", "--store"
+    proof = shutil.copytree(TESTS / "formats" / "store-1-proof", store / "proof")
+    assert cli(*arguments, store / "fresh").returncode == 0
+    with contextlib.closing(sqlite3.connect(proof / "campaign.sqlite")) as database, database:
+        database.execute("ATTACH ? AS fresh", (str(store / "fresh" / "campaign.sqlite"),))
+        database.execute("UPDATE streams SET fingerprint = (SELECT fingerprint FROM fresh.streams)")
+    before = Reader(proof).overview().progress
+    assert cli(*arguments, proof).returncode == 0
+    assert Reader(proof).overview().progress == before
+    (result,) = Reader(proof).run().results
+    assert (result.coverage, result.points, result.worst.arguments) == (
+        "exhaustive",
+        1 << 16,
+        {"x": [], "z": []},
+    )
     Writer(store).close()  # this one holds lost digits
     assert {each.status for each in Reader(store).overview().findings} == {"superseded"}
 

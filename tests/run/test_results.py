@@ -12,7 +12,7 @@ from helpers import accuracy, assert_replays, finding, floats, kinds, loss, only
 from lossprobe.catalog.builtin import bce_logits
 from lossprobe.catalog.functions import FUNCTIONS
 from lossprobe.scoring.floats import step
-from lossprobe_references.formats import FLOAT32
+from lossprobe_references.formats import FLOAT32, FORMATS
 
 
 def plain_float16_loop(candidate, label):
@@ -166,7 +166,9 @@ def test_the_seed_decides_the_results_and_the_workers_do_not(options):
 
 @pytest.mark.parametrize("points", [50, 5000, 131_072])
 def test_points_bounds_the_points(points):
-    for result in lossprobe.compare("naive", points=points).results:
+    results = lossprobe.compare("naive", points=points).results
+    assert len(results) == 4
+    for result in results:
         assert 0.7 * points <= result.points <= points
 
 
@@ -178,7 +180,10 @@ def test_stable_is_accurate_and_naive_is_not(function):
     for result in stable:
         assert kinds(result) <= {"non-monotonic", "layout-dependent"}
         assert result.output_dtype == result.dtype
-    for result in report.results[len(stable) :]:
+    naive = [each for each in report.results if each.candidate == "naive"]
+    assert len(stable) == 4 * len(FUNCTIONS[function].quantities)
+    assert [each.dtype for each in naive] == list(FORMATS)
+    for result in naive:
         assert (result.verdict, result.output_dtype) == ("broken", result.dtype)
 
 

@@ -53,7 +53,7 @@ def test_what_was_asked_for_and_not_tested_is_no_pass(spec, options, words):
 def test_our_own_exception_is_never_the_candidates_refusal(tmp_path):
     (tmp_path / "l.py").write_text(
         "import numpy as np\n"
-        "from lossprobe.candidates.arrays.adapter import Adapter\n"
+        "from lossprobe.backends.adapter import Adapter\n"
         "usual = Adapter.scope\n"
         "Adapter.scope = lambda self, form: np.no_x64 if form.bits == 64 else usual(self, form)\n"
         "def softplus(x): return np.logaddexp(0, x)\n"

@@ -12,12 +12,12 @@ from lossprobe.oracle.blocks import BLOCK, Blocks
 from lossprobe.oracle.interpolation import fit_blocks
 from lossprobe.oracle.lanes import WIDTH
 from lossprobe.oracle.screen import Screen
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import from_ordinals, snap, step
 from lossprobe.scoring.judge import judge
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
-from lossprobe.scoring.tally import Group
-from lossprobe.scoring.truth import exact_at, exact_of_group
+from lossprobe.scoring.truth import exact_of
 from lossprobe_references.formats import FLOAT32, FLOAT64, FORMATS
 
 BOUND = 0.001
@@ -80,14 +80,20 @@ def raw_scores(expected, x, z, got):
     return errors[: len(x)], kinds[: len(x)]
 
 
+def examples(expected, x, z):
+    return [
+        Example.of(*pair[: len(expected.function.signature)]) for pair in zip(x, z, strict=True)
+    ]
+
+
 def correctly_rounded(expected, x, z):
-    pairs = zip(x.tolist(), z.tolist(), strict=True)
-    return np.array([expected.format.round(exact_at(expected, *pair).value) for pair in pairs])
+    truths = (exact_of(expected, example).value for example in examples(expected, x, z))
+    return np.array([*map(expected.format.round, truths)])
 
 
 def rulings(expected, x, z, got):
     return [
-        judge(expected, *point) for point in zip(x.tolist(), z.tolist(), got.tolist(), strict=True)
+        judge(expected, *pair) for pair in zip(examples(expected, x, z), got.tolist(), strict=True)
     ]
 
 
@@ -99,16 +105,16 @@ def test_the_oracle_is_within_a_thousandth_of_an_ulp(name, params, quantity):
         x, z = sample(expected, 400 if format.bits > 16 else 40, seed=1)
         got = correctly_rounded(expected, x, z)
         errors, kinds = raw_scores(expected, x, z, got)
-        expected = np.array([each.error for each in rulings(expected, x, z, got)])
+        true = np.array([each.error for each in rulings(expected, x, z, got)])
         assert (kinds % DOUBTFUL == Kind.OK).all(), (x[kinds > 0], z[kinds > 0], kinds[kinds > 0])
         # At a power of two the oracle may take the coarser ULP, but then it must say so.
-        halved = np.where(kinds >= DOUBTFUL, np.abs(errors - expected / 2), np.inf)
-        assert np.minimum(np.abs(errors - expected), halved).max() < BOUND
+        halved = np.where(kinds >= DOUBTFUL, np.abs(errors - true / 2), np.inf)
+        assert np.minimum(np.abs(errors - true), halved).max() < BOUND
 
 
 def test_infinite_inputs_are_left_to_mpmath():
     x, z, got = np.array([[-np.inf, np.inf], [5e-324, 1], [np.inf, np.nan]])
-    _, kinds = Screen(target_of("focal", "value", FLOAT64), appeals=2).score(x, z, got)
+    _, kinds = Screen(target_of("focal", "value", FLOAT64), appeals=2).score((x, z), got)
     assert kinds.tolist() == [Kind.OK, Kind.INFINITE_INPUT]
 
 
@@ -160,21 +166,21 @@ def test_a_flush_at_the_very_edge_of_the_normal_range_is_a_note():
         (1e3, False, Kind.LOST_DIGITS),
     ]:
         expected = target_of("sigmoid", "value", FLOAT64, budget=budget, flushes=flushes)
-        assert judge(expected, x, 0.0, 0.0).kind == kind
+        assert judge(expected, Example.of(x), 0.0).kind == kind
 
 
 def test_a_flushed_term_and_rounding_within_the_budget_make_a_note():
     expected = target_of("sigmoid", "value", FLOAT32, flushes=True)
     x, ulp = -80.0, 2.0**-139
     flushed = math.exp(x) - FLOAT32.smallest_normal
-    assert judge(expected, x, 0.0, flushed - 9 * ulp).kind == Kind.FLUSH_TO_ZERO
-    assert judge(expected, x, 0.0, flushed - 11 * ulp).kind == Kind.LOST_DIGITS
+    assert judge(expected, Example.of(x), flushed - 9 * ulp).kind == Kind.FLUSH_TO_ZERO
+    assert judge(expected, Example.of(x), flushed - 11 * ulp).kind == Kind.LOST_DIGITS
 
 
 def test_a_result_just_below_a_power_of_two_is_measured_in_the_finer_ulp():
     expected = target_of("sigmoid", "value", FLOAT32)
     x, got = np.array([50.0]), np.array([1 - 15 * 2.0**-24])
-    errors, kinds = Screen(expected, appeals=1).score(x, 0 * x, got)
+    errors, kinds = Screen(expected, appeals=1).score([x], got)
     assert (errors[0], kinds[0]) == (pytest.approx(15), Kind.LOST_DIGITS)
 
 
@@ -189,24 +195,19 @@ def test_the_row_oracle_is_within_a_thousandth_of_an_ulp(name, params, quantity,
         for soft in (False, True):
             x, labels = rows.build(rng, count, classes, format, soft, name == "cross-entropy")
             x, elements = snap(x, format), [None] if quantity == "value" else range(classes)
-            groups = [
-                Group(tuple(xs), tuple(ts), at)
-                for xs, ts in zip(x.tolist(), labels.tolist(), strict=True)
-                for at in elements
+            outputs = [
+                (Example.at((x, labels), row), at) for row in range(count) for at in elements
             ]
-            got = np.array(
-                [format.round(exact_of_group(expected, each, "none").value) for each in groups]
-            )
+            got = np.array([format.round(exact_of(expected, *output).value) for output in outputs])
             shaped = got if quantity == "value" else got.reshape(x.shape)
-            errors, kinds = Screen(expected, appeals=0, self_checks=0).score_rows(
-                x, labels, np.ones(count), shaped
-            )
-            expected = [
-                judge(expected, 0, 1, value, group).error
-                for value, group in zip(got.tolist(), groups, strict=True)
+            errors, kinds = Screen(expected, appeals=0).unreviewed((x, labels), shaped)
+            kinds %= DOUBTFUL
+            true = [
+                judge(expected, example, value, at).error
+                for value, (example, at) in zip(got.tolist(), outputs, strict=True)
             ]
             assert (kinds == Kind.OK).all()
-            assert np.abs(errors - expected).max() < BOUND
+            assert np.abs(errors - true).max() < BOUND
 
 
 @pytest.mark.parametrize("quantity", ["value", "grad", "hess"])

@@ -18,7 +18,7 @@ def test_results_equal_the_local_runs_with_a_worker_killed_midway(cluster):
         )
         first.kill()
 
-    killer = threading.Thread(expected=kill_once_it_sweeps)
+    killer = threading.Thread(target=kill_once_it_sweeps)
     killer.start()
     remote = lossprobe.check(
         loss("styles.py:gradient_alone"), returns="grad", scheduler=address, **options

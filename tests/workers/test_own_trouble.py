@@ -100,7 +100,10 @@ def test_22_output_that_cannot_be_written():
 
 @pytest.mark.parametrize(
     ("file", "before"),
-    [("pipeline/summaries.py", "    points = sum("), ("tasks/edges.py", "        bench, format =")],
+    [
+        ("run/summaries.py", "    points = sum("),
+        ("measure/edges.py", "        evaluator, format, left ="),
+    ],
 )
 def test_a_fault_of_ours_is_one_line(file, before, tmp_path):
     indent = before.removesuffix(before.lstrip())
@@ -112,8 +115,8 @@ def test_a_fault_of_ours_is_one_line(file, before, tmp_path):
 
 @pytest.mark.parametrize("failure", ["{}['key']", "__import__('os').abort()"])
 def test_a_diagnosis_that_fails_leaves_the_verdict(failure, tmp_path):
-    before = "        ruling = self._rule(point.got)"
-    env = damaged_copy(tmp_path, "tasks/explaining.py", before, f"        {failure}\n{before}")
+    before = "        score = self._score(point.got)"
+    env = damaged_copy(tmp_path, "diagnose/diagnosis.py", before, f"        {failure}\n{before}")
     status, (result,), _ = checked("naive", "--dtype=float32", "--at=17,1", cwd=tmp_path, env=env)
     assert (status, result["verdict"]) == (1, "broken")
     assert "tracing failed" in result["findings"][0]["diagnosis"]["untraced"]
