@@ -25,12 +25,12 @@ COLUMNS = {
     "torch": ("torch", {}),
     "tensorflow": ("tensorflow", {}),
     **{
-        f"keras on {each}": ("keras", {"KERAS_BACKEND": each})
-        for each in ("tensorflow", "torch", "jax")
+        f"keras on {backend}": ("keras", {"KERAS_BACKEND": backend})
+        for backend in ("tensorflow", "torch", "jax")
     },
     "optax": ("optax", {}),
     "mlx on the CPU": ("mlx", {}),
-    **{each: (each, {}) for each in ("sklearn", "scipy", "statsmodels")},
+    **{name: (name, {}) for name in ("sklearn", "scipy", "statsmodels")},
 }
 
 
@@ -41,7 +41,7 @@ def is_defect(finding: Finding) -> bool:
 
 def unconfirmed(library: str, results: list[Result]) -> list[str]:
     """The library's stated defects that a direct call, without lossprobe, does not show."""
-    own = Run(results=[each for each in results if each.candidate == library])
+    own = Run(results=[result for result in results if result.candidate == library])
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "direct.py").write_text(render(own, ".py"), encoding="utf-8")
         done = subprocess.run(
@@ -89,9 +89,11 @@ def cell(result: Result | None, label_class: str) -> str:
     """A label class's maximum or, if it fails, its verdict and the range that is safe."""
     if result is None:
         return "-"
-    summary = next(each for each in result.by_label if each.label_class == label_class)
+    summary = next(summary for summary in result.by_label if summary.label_class == label_class)
     failures = [
-        each for each in result.findings if each.label_class == label_class and each.sets_verdict
+        finding
+        for finding in result.findings
+        if finding.label_class == label_class and finding.sets_verdict
     ]
     if not failures:
         return f"{numbers.ulps(summary.max_ulp)} ULP"
@@ -100,7 +102,9 @@ def cell(result: Result | None, label_class: str) -> str:
 
 def headline(title: str, run: Run, quantities: tuple[str, ...], classes: tuple[str, ...]) -> str:
     found = {
-        (each.candidate, each.quantity): each for each in run.results if each.dtype == "float32"
+        (result.candidate, result.quantity): result
+        for result in run.results
+        if result.dtype == "float32"
     }
     columns = [(quantity, label) for quantity in quantities for label in classes]
     rows = [
@@ -120,20 +124,20 @@ def verdict_grid(surveys: dict[str, Run]) -> str:
         cells = {name: [] for name in COLUMNS}
         for result in run.results:
             if result.dtype == "float32":
-                kinds = {each.kind for each in result.findings if each.sets_verdict}
+                kinds = {finding.kind for finding in result.findings if finding.sets_verdict}
                 cells[result.candidate].append(
                     "clipped" if kinds == {"clipped"} else result.verdict
                 )
         rows.append(
             [
                 f"[{function}]({function}.html)",
-                *(" / ".join(each) or "-" for each in cells.values()),
+                *(" / ".join(cell) or "-" for cell in cells.values()),
             ]
         )
     lines = [["function", *COLUMNS], ["---"] * (1 + len(COLUMNS)), *rows]
     return (
         "## Libraries in float32, at the labels that they document: value / gradient\n\n"
-        + "\n".join(f"| {' | '.join(each)} |" for each in lines)
+        + "\n".join(f"| {' | '.join(line)} |" for line in lines)
     )
 
 
@@ -143,12 +147,12 @@ def survey(function: str, columns: Iterable[str] = COLUMNS, **options: object) -
         candidate, environment = COLUMNS[column]
         with mock.patch.dict(os.environ, environment):
             run = lossprobe.compare(candidate, function=function, **options).run
-        if unexpected := [each for each in run.unjudged if "has no" not in each.reason]:
+        if unexpected := [skipped for skipped in run.unjudged if "has no" not in skipped.reason]:
             raise SystemExit(str(unexpected))
-        for each in (*run.results, *run.skipped, *run.errors):
-            each.candidate = column
+        for item in (*run.results, *run.skipped, *run.errors):
+            item.candidate = column
         settings = "".join(f"{name}={value} " for name, value in environment.items())
-        for finding in (each for result in run.results for each in result.findings):
+        for finding in (finding for result in run.results for finding in result.findings):
             finding.replay = settings + finding.replay
         whole.results += run.results
         whole.skipped += run.skipped + run.errors
@@ -162,7 +166,9 @@ def main() -> None:
     formulas = lossprobe.compare().run
     write("formulas", formulas)
     naive = next(
-        each for each in formulas.results if (each.candidate, each.dtype) == ("naive", "float32")
+        result
+        for result in formulas.results
+        if (result.candidate, result.dtype) == ("naive", "float32")
     )
     plot = plots.error_by_input(naive)
     plot.title = "-z*log(s) - (1-z)*log(1-s) in float32: largest ULP error by logit"
@@ -172,17 +178,19 @@ def main() -> None:
         name: survey(name, points=None if name == "bce-logits" else SURVEY_POINTS)
         for name in FUNCTIONS
     }
-    distinct = [each for each in COLUMNS if COLUMNS[each][0] != "keras"]  # it is only searched
+    distinct = [
+        column for column in COLUMNS if COLUMNS[column][0] != "keras"
+    ]  # it is only searched
     swept = survey(
         "bce-logits", distinct, dtype="float32", quantity="value", labels=[0, 1], exhaustive=True
     )
     for name, run in {**surveys, "exhaustive": swept}.items():
         write(name, run)
-    results = [each for run in (*surveys.values(), swept) for each in run.results]
-    defects = sum(is_defect(each) for result in results for each in result.findings)
+    results = [result for run in (*surveys.values(), swept) for result in run.results]
+    defects = sum(is_defect(finding) for result in results for finding in result.findings)
     with ThreadPoolExecutor(2) as threads:
         doubts = [
-            each for found in threads.map(unconfirmed, COLUMNS, repeat(results)) for each in found
+            doubt for found in threads.map(unconfirmed, COLUMNS, repeat(results)) for doubt in found
         ]
     environment = ", ".join(f"{name} {value}" for name, value in swept.environment.items())
     parts = [

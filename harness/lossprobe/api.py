@@ -86,7 +86,7 @@ class Report:
     @property
     def is_inconclusive(self) -> bool:
         """A candidate could not run; or something was not judged, and nothing else fails."""
-        return any(not (each.undecided and self.run.failed) for each in self.run.unjudged)
+        return any(not (skipped.undecided and self.run.failed) for skipped in self.run.unjudged)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """In the format that the extension names."""
@@ -99,7 +99,7 @@ class Report:
 def compare(*candidates: CandidateLike, **given: Unpack[Options]) -> Report:
     """Measures the candidates, or the built-ins. Those that cannot run are in `run.errors`."""
     parsed = options.parse(given, prefix="")
-    return measure([job_for(each, parsed) for each in candidates or built_ins(parsed)])
+    return measure([job_for(candidate, parsed) for candidate in candidates or built_ins(parsed)])
 
 
 def check(
@@ -112,7 +112,7 @@ def check(
     exits with 2.
     """
     parsed = options.parse(given, prefix="")
-    jobs = [job_for(each, parsed) for each in (candidate, *others)]
+    jobs = [job_for(named, parsed) for named in (candidate, *others)]
     return without_errors(measure(jobs, Baseline(Path(baseline)) if baseline else None))
 
 
@@ -198,7 +198,7 @@ def update_baseline(jobs: Sequence[Job], baseline: Baseline, whole_project: bool
     baseline.write()
     for result in report.results:
         result.failures = []
-    accepted = sum(each.sets_verdict for result in report.results for each in result.findings)
+    accepted = sum(finding.sets_verdict for result in report.results for finding in result.findings)
     return Report(report.run, rules.Outcome(accepted=accepted))
 
 

@@ -17,9 +17,9 @@ class InternalError(FatalError):
     @classmethod
     def of(cls, error: BaseException) -> "InternalError":
         """One line, with the place that a bug report needs."""
-        frames = [each for each, _ in traceback.walk_tb(error.__traceback__)]
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         last = [
-            each for each in frames if each.f_globals.get("__name__", "").startswith("lossprobe")
+            frame for frame in frames if frame.f_globals.get("__name__", "").startswith("lossprobe")
         ][-1]
         what = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         place = f"{last.f_globals['__name__']}.{last.f_code.co_name}"

@@ -37,7 +37,7 @@ def logits(dtype: str = "float32", allow_infinity: bool = False) -> st.SearchStr
 def probabilities(dtype: str = "float32") -> st.SearchStrategy[float]:
     """Dense next to 0 and to 1, both ends included."""
     small = st.floats(-60, 0).map(math.exp2)
-    return _floats(dtype, UNIT, st.floats(0, 1), small, small.map(lambda each: 1 - each))
+    return _floats(dtype, UNIT, st.floats(0, 1), small, small.map(lambda tail: 1 - tail))
 
 
 def labels(dtype: str = "float32", soft: bool = True) -> st.SearchStrategy[float]:

@@ -105,7 +105,7 @@ def _score(
     expected = Expected(
         known, known.params(dict(settings.param)), quantity, options.format_named(dtype)
     )
-    xs, zs = (np.atleast_1d(np.asarray(each, float)) for each in (x, z))
+    xs, zs = (np.atleast_1d(np.asarray(given, float)) for given in (x, z))
     if (
         ((xs < known.domain[0]) | (xs > known.domain[1])).any()
         or not ((zs >= 0) & (zs <= 1)).all()
@@ -163,7 +163,7 @@ def benchmark(
         prepared = prepare_first(_shared_pool(job), job)
     evaluator = Evaluator(prepared.case)
     typed = [
-        each.astype(evaluator.dtype) for each in timing_inputs(prepared.case, size, extreme, 1.0)
+        array.astype(evaluator.dtype) for array in timing_inputs(prepared.case, size, extreme, 1.0)
     ]
     fixture.extra_info.update(elements=typed[0].size, called=prepared.traits.called)
     fresh: Callable[[], object] = lambda: (([array.copy() for array in typed],), {})  # noqa: E731

@@ -69,4 +69,4 @@ FLOAT16 = Format("float16", bits=16, precision=11, emax=15)
 BFLOAT16 = Format("bfloat16", bits=16, precision=8, emax=127)
 FLOAT32 = Format("float32", bits=32, precision=24, emax=127)
 FLOAT64 = Format("float64", bits=64, precision=53, emax=1023)
-FORMATS = {each.name: each for each in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
+FORMATS = {format.name: format for format in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}

@@ -45,8 +45,8 @@ def evaluate(
         mp = context(bits)
         terms = definition(
             mp,
-            *(tuple(each) if isinstance(each, Sequence) else mp.mpf(each) for each in inputs),
-            **{name: None if each is None else mp.mpf(each) for name, each in params.items()},
+            *(tuple(given) if isinstance(given, Sequence) else mp.mpf(given) for given in inputs),
+            **{name: None if value is None else mp.mpf(value) for name, value in params.items()},
         )
         if not isinstance(terms, tuple):
             return Exact(terms, abs(terms))

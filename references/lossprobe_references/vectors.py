@@ -34,7 +34,7 @@ _CASES: dict[str, tuple[tuple[Any, ...], tuple[dict[str, float], ...]]] = {
 
 
 def _hex(value: float | tuple[float, ...]) -> str | list[str]:
-    return [each.hex() for each in value] if isinstance(value, tuple) else value.hex()
+    return [entry.hex() for entry in value] if isinstance(value, tuple) else value.hex()
 
 
 def vectors(function: str) -> Iterator[dict[str, Any]]:
@@ -51,10 +51,10 @@ def vectors(function: str) -> Iterator[dict[str, Any]]:
             yield {
                 "quantity": quantity,
                 "params": params,
-                "inputs": [_hex(each) for each in inputs],
+                "inputs": [_hex(given) for given in inputs],
                 **element,
                 "exact": decimal(exact),
-                "rounded": {name: each.round(exact).hex() for name, each in FORMATS.items()},
+                "rounded": {name: format.round(exact).hex() for name, format in FORMATS.items()},
             }
 
 

@@ -18,11 +18,16 @@ def clearly_larger(error: float, than: float, dtype: str) -> bool:
 
 def changes(old: Run, new: Run) -> Table:
     """Results pair up by candidate; if each run has only one, its name may differ."""
-    by_name = any(len({each.candidate for each in run.results}) != 1 for run in (old, new))
+    by_name = any(len({result.candidate for result in run.results}) != 1 for run in (old, new))
     before, after = (
         {
-            (each.candidate * by_name, wording.function_text(each), each.dtype, each.quantity): each
-            for each in run.results
+            (
+                result.candidate * by_name,
+                wording.function_text(result),
+                result.dtype,
+                result.quantity,
+            ): result
+            for result in run.results
         }
         for run in (old, new)
     )
@@ -30,7 +35,7 @@ def changes(old: Run, new: Run) -> Table:
     for key in before | after:
         was, now = before.get(key), after.get(key)
         change, details = _compare(was, now) if was and now else ("new" if now else "gone", [])
-        verdicts = dict.fromkeys(each.verdict for each in (was, now) if each)
+        verdicts = dict.fromkeys(result.verdict for result in (was, now) if result)
         rows.append(
             [
                 (now or before[key]).candidate,
@@ -56,14 +61,16 @@ def _compare(was: Result, now: Result) -> tuple[str, list[str]]:
 
 def _setbacks(first: Result, second: Result, presence: str, direction: str) -> list[str]:
     """What is worse in `second`, among the label classes that both tested."""
-    shared = {each.label_class: each for each in first.by_label}
-    known = {(each.kind, each.label_class) for each in first.findings}
+    shared = {summary.label_class: summary for summary in first.by_label}
+    known = {(finding.kind, finding.label_class) for finding in first.findings}
     found = [
-        " at ".join(filter(None, [f"{presence} {each.kind}", wording.label_text(each.label_class)]))
-        for each in second.findings
-        if not each.is_note
-        and each.label_class in shared
-        and (each.kind, each.label_class) not in known
+        " at ".join(
+            filter(None, [f"{presence} {finding.kind}", wording.label_text(finding.label_class)])
+        )
+        for finding in second.findings
+        if not finding.is_note
+        and finding.label_class in shared
+        and (finding.kind, finding.label_class) not in known
     ]
     for summary in second.by_label:
         other = shared.get(summary.label_class)
@@ -83,5 +90,5 @@ def _setbacks(first: Result, second: Result, presence: str, direction: str) -> l
 def _clearly_narrower(ends: tuple[str, str] | None, than: tuple[str, str] | None) -> bool:
     if ends is None or than is None:
         return than is not None
-    (low, high), (old_low, old_high) = (map(float.fromhex, each) for each in (ends, than))
+    (low, high), (old_low, old_high) = (map(float.fromhex, span) for span in (ends, than))
     return low > old_low + 0.05 * abs(old_low) or high < old_high - 0.05 * abs(old_high)

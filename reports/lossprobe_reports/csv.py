@@ -42,13 +42,22 @@ def render(run: Run) -> str:
     output = io.StringIO()
     writer = csv.writer(output)
     writer.writerow(_COLUMNS.split())
-    for each in run.results:
-        names = map(_text, (each.candidate, wording.function_text(each), each.quantity, each.dtype))
-        lead = [*names, each.verdict, each.coverage, each.points, each.max_ulp, each.ns_per_element]
-        gate = "failed" if each.failures else "undecided" if each.untested else "passed"
-        rows = [_finding(each, one) for one in each.findings] or [[""] * 12]
+    for result in run.results:
+        names = map(
+            _text, (result.candidate, wording.function_text(result), result.quantity, result.dtype)
+        )
+        lead = [
+            *names,
+            result.verdict,
+            result.coverage,
+            result.points,
+            result.max_ulp,
+            result.ns_per_element,
+        ]
+        gate = "failed" if result.failures else "undecided" if result.untested else "passed"
+        rows = [_finding(result, one) for one in result.findings] or [[""] * 12]
         writer.writerows([*lead, *row, gate] for row in rows)
-    lapses = [Skipped("", each) for each in run.lapses]
+    lapses = [Skipped("", lapse) for lapse in run.lapses]
     for verdict, gate, omissions in (
         ("skipped", "", run.skipped),
         ("error", "undecided", run.errors),

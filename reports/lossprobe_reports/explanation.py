@@ -58,23 +58,23 @@ class Explanation:
         return "\n".join(lines)
 
     def _operations(self) -> str:
-        guilty = {each.step: each.cause for each in reversed(self.diagnosis.causes)}
+        guilty = {cause.step: cause.cause for cause in reversed(self.diagnosis.causes)}
         rows = [
             [
-                each.place.rpartition("/")[2],
-                each.call,
-                each.computed,
-                each.exact,
-                numbers.ulps(each.ulp),
-                guilty.get(each.step, ""),
+                operation.place.rpartition("/")[2],
+                operation.call,
+                operation.computed,
+                operation.exact,
+                numbers.ulps(operation.ulp),
+                guilty.get(operation.step, ""),
             ]
-            for each in self.diagnosis.operations
+            for operation in self.diagnosis.operations
         ]
         headers = ["line", "operation", "computed", "exact", "ULP", "fault"]
         return table_text(Table("Operations", headers, rows)) if rows else ""
 
     def _causes(self) -> str:
-        lines = [wrap(each, 0) for each in wording.diagnosis_text(self.diagnosis)]
+        lines = [wrap(line, 0) for line in wording.diagnosis_text(self.diagnosis)]
         if self.diagnosis.causes and self.diagnosis.causes[0].code:
             lines.insert(1, wrap(self.diagnosis.causes[0].code, 4))
         return "\n".join(lines)

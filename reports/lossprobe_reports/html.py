@@ -43,22 +43,26 @@ def render(run: Run) -> str:
     alike: dict[object, list[Result]] = defaultdict(list)
     for result in run.results:
         alike[wording.function_text(result), result.dtype, result.quantity].append(result)
-    verdicts = [each.verdict for each in run.results]
+    verdicts = [result.verdict for result in run.results]
     return (
         _templates()
         .get_template("report.html")
         .render(
             run=run,
             results=worst_first(run.results),
-            counts={each: verdicts.count(each) for each in reversed(VERDICTS) if each in verdicts},
-            several_functions=len({each.function for each in run.results}) > 1,
+            counts={
+                verdict: verdicts.count(verdict)
+                for verdict in reversed(VERDICTS)
+                if verdict in verdicts
+            },
+            several_functions=len({result.function for result in run.results}) > 1,
             scatters=list(filter(None, map(plots.accuracy_against_speed, alike.values()))),
             fixes={
-                each.fix: f"{wording.function_text(each)}, for {each.library}"
-                for each in run.results
-                if each.fix
+                result.fix: f"{wording.function_text(result)}, for {result.library}"
+                for result in run.results
+                if result.fix
             },
-            seeds=sorted({each.seed for each in run.results}),
+            seeds=sorted({result.seed for result in run.results}),
         )
     )
 
@@ -71,7 +75,7 @@ def render_plot(plot: plots.Plot) -> str:
 def render_dashboard(overview: Overview) -> str:
     findings = sorted(
         overview.findings,
-        key=lambda each: (each.status == "fixed", -VERDICTS.index(each.finding.verdict)),
+        key=lambda finding: (finding.status == "fixed", -VERDICTS.index(finding.finding.verdict)),
     )
     return _templates().get_template("dashboard.html").render(overview=overview, findings=findings)
 

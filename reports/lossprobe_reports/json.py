@@ -21,9 +21,9 @@ def as_text(text: str) -> str:
 def encode(value: object) -> str:
     def cleaned(item: Any) -> Any:
         if isinstance(item, dict):
-            return {key: cleaned(each) for key, each in item.items()}
+            return {key: cleaned(value) for key, value in item.items()}
         if isinstance(item, list | tuple):
-            return [cleaned(each) for each in item]
+            return [cleaned(value) for value in item]
         return as_text(item) if isinstance(item, str) else item
 
     try:
@@ -55,23 +55,28 @@ def parse(text: str) -> Run:
 def _check(result: Result) -> None:
     """What the types cannot say: that names are known, and that numbers in text are numbers."""
     unknown = {result.dtype} - FORMATS.keys() | {
-        each.kind for each in result.findings
+        finding.kind for finding in result.findings
     } - VERDICT_OF_KIND.keys()
     if unknown:
         raise ValueError(f"it names {unknown.pop()!r}, which is no dtype or kind")
-    ranges = [each.range for each in result.findings]
+    ranges = [finding.range for finding in result.findings]
     ranges += [
-        ends for each in result.by_label for ends in (each.safe_range, each.finite_range) if ends
+        ends
+        for summary in result.by_label
+        for ends in (summary.safe_range, summary.finite_range)
+        if ends
     ]
     texts = [text for ends in (*ranges, result.value_range) for text in ends]
-    texts += [each.onset for each in result.findings if each.onset is not None]
-    for witness in (each.witness for each in result.findings):
+    texts += [finding.onset for finding in result.findings if finding.onset is not None]
+    for witness in (finding.witness for finding in result.findings):
         float(witness.exact)
         if len(witness.arguments) != len(witness.inputs):
             raise ValueError("a witness's arguments and inputs differ in number")
         texts += [witness.got, witness.ulp_size]
         texts += [
-            text for each in witness.inputs for text in ([each] if isinstance(each, str) else each)
+            text
+            for given in witness.inputs
+            for text in ([given] if isinstance(given, str) else given)
         ]
     try:
         for text in texts:

@@ -29,14 +29,18 @@ def render(run: Run) -> str:
             )
         else:
             element = ElementTree.SubElement(element, "system-out")
-        lines = (line for each in result.findings for line in terminal.finding_lines(each, result))
+        lines = (
+            line for finding in result.findings for line in terminal.finding_lines(finding, result)
+        )
         element.text = "\n".join([result.verdict, *map(printable, reasons), *lines])
     for lapse in run.lapses:
         ElementTree.SubElement(case("baseline", lapse), "failure", message=printable(lapse))
     for tag, omissions in (("skipped", run.skipped), ("error", run.errors)):
-        for each in omissions:
+        for omission in omissions:
             ElementTree.SubElement(
-                case(each.candidate, each.dtype, each.quantity), tag, message=printable(each.reason)
+                case(omission.candidate, omission.dtype, omission.quantity),
+                tag,
+                message=printable(omission.reason),
             )
     counted = {"tests": ".", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for attribute, tag in counted.items():

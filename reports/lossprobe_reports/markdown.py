@@ -27,7 +27,7 @@ def table(source: tables.Table) -> str:
 
 
 def bullets(heading: str, items: list[str]) -> list[str]:
-    return [f"## {heading}", "\n".join(f"- {escape(each)}" for each in items)] if items else []
+    return [f"## {heading}", "\n".join(f"- {escape(item)}" for item in items)] if items else []
 
 
 def _finding(finding: Finding, result: Result) -> str:
@@ -47,9 +47,9 @@ def render(run: Run) -> str:
                 f"### {escape(wording.title(result))}: {result.verdict}",
                 escape(wording.safe_ranges(result)),
             ]
-            parts.append("\n".join(_finding(each, result) for each in result.findings))
+            parts.append("\n".join(_finding(finding, result) for finding in result.findings))
     called = [f"{name}: {line}" for name, lines in tables.calls(run).items() for line in lines]
     parts += bullets("How each candidate was called", called)
-    parts += bullets("Skipped", [wording.skipped_text(each) for each in run.skipped])
+    parts += bullets("Skipped", [wording.skipped_text(skipped) for skipped in run.skipped])
     parts += bullets("Environment", [f"{name}: {value}" for name, value in run.environment.items()])
     return "\n\n".join(parts) + "\n"

@@ -249,17 +249,17 @@ class Run:
 
     @property
     def failed(self) -> bool:
-        return bool(self.lapses) or any(each.failures for each in self.results)
+        return bool(self.lapses) or any(result.failures for result in self.results)
 
     @property
     def unjudged(self) -> list[Skipped]:
         """The errors, and the untested parts of results."""
         return self.errors + [
-            Skipped(each.candidate, f"not judged: {reason}", each.dtype, each.quantity, True)
-            for each in self.results
-            for reason in each.untested
+            Skipped(result.candidate, f"not judged: {reason}", result.dtype, result.quantity, True)
+            for result in self.results
+            for reason in result.untested
         ]
 
 
 def worst_first(results: list[Result]) -> list[Result]:
-    return sorted(results, key=lambda each: -VERDICTS.index(each.verdict))
+    return sorted(results, key=lambda result: -VERDICTS.index(result.verdict))

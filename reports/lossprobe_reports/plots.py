@@ -59,7 +59,7 @@ def _across(result: Result, x: float) -> float:
 
 
 def _input_plot(title: str, result: Result) -> Plot:
-    ticks = {f"{each:g}": float(each) for each in (-1000, -100, -10, 0, 10, 100, 1000)}
+    ticks = {f"{tick:g}": float(tick) for tick in (-1000, -100, -10, 0, 10, 100, 1000)}
     if result.variable == "p":
         ticks = {"1e-8": 1e-8, "1e-4": 1e-4, "0.5": 0.5, "1-1e-4": 1 - 1e-4, "1-1e-8": 1 - 1e-8}
     shown = [
@@ -80,8 +80,8 @@ class _ErrorScale:
     def ticks(self, start: float, end: float) -> list[tuple[float, str]]:
         powers = range(0, self.decades + 1, -(-self.decades // 4))
         return [
-            (_between(self.share(10.0**each), start, end), numbers.ulps(10.0**each))
-            for each in powers
+            (_between(self.share(10.0**power), start, end), numbers.ulps(10.0**power))
+            for power in powers
         ]
 
 
@@ -91,7 +91,7 @@ def _points(pairs: list[tuple[float, float]]) -> str:
 
 def _series(result: Result) -> list[tuple[str, LabelSummary]]:
     styles = {"1": "second", "soft": "third"}
-    return [(styles.get(each.label_class, "first"), each) for each in result.by_label]
+    return [(styles.get(summary.label_class, "first"), summary) for summary in result.by_label]
 
 
 def error_by_input(result: Result) -> Plot:
@@ -100,13 +100,13 @@ def error_by_input(result: Result) -> Plot:
     for style in ("failing", "unanswered"):
         spans: list[list[float]] = []
         for low, high in sorted(
-            [_across(result, float.fromhex(end)) for end in each.range]
-            for each in result.findings
-            if not each.is_note
-            and not each.witness.batch
-            and (each.verdict == "broken") == (style == "unanswered")
-            and not {"nan", "inf"} & {each.range[0]}
-            and each.range[1] != "-inf"
+            [_across(result, float.fromhex(end)) for end in finding.range]
+            for finding in result.findings
+            if not finding.is_note
+            and not finding.witness.batch
+            and (finding.verdict == "broken") == (style == "unanswered")
+            and not {"nan", "inf"} & {finding.range[0]}
+            and finding.range[1] != "-inf"
         ):
             if spans and low <= spans[-1][1]:
                 spans[-1][1] = max(spans[-1][1], high)
@@ -141,7 +141,7 @@ def heat_map(result: Result) -> Plot | None:
         _input_plot("Sampled error by input and label", result),
         (BOTTOM - TOP) / len(grid.labels),
     )
-    edges = [_across(result, each) for each in grid.edges]
+    edges = [_across(result, edge) for edge in grid.edges]
     bands = [
         (1, "under 1 ULP"),
         (result.budget, "in budget"),
@@ -192,7 +192,7 @@ def histogram(result: Result) -> Plot:
             shares[top] = shares.get(top, 0) + count / total
         steps: list[tuple[float, float]] = []
         for top, share in shares.items():
-            left, right = (_between(scale.share(each), LEFT, RIGHT) for each in (top / 2, top))
+            left, right = (_between(scale.share(value), LEFT, RIGHT) for value in (top / 2, top))
             y = _between(1 + math.log10(max(share, 1e-9)) / 6, BOTTOM, TOP)
             if steps and left - steps[-1][0] > 1:
                 steps += [(steps[-1][0], BOTTOM), (left, BOTTOM)]
@@ -205,9 +205,9 @@ def histogram(result: Result) -> Plot:
 def accuracy_against_speed(results: list[Result]) -> Plot | None:
     """For results of one function, dtype and quantity. Points are numbered, as the legend is."""
     timed = [
-        (each, math.log10(each.ns_per_element))
-        for each in results
-        if (each.ns_per_element or 0) > 0 and each.ns_per_element
+        (result, math.log10(result.ns_per_element))
+        for result in results
+        if (result.ns_per_element or 0) > 0 and result.ns_per_element
     ]
     if len(timed) < 2:
         return None
@@ -220,23 +220,23 @@ def accuracy_against_speed(results: list[Result]) -> Plot | None:
         f"{wording.function_text(first)}, {first.dtype} {first.quantity}: max ULP", "ns per element"
     )
     plot.y_ticks = scale.ticks(BOTTOM, TOP)
-    halves = (each / 2 for each in range(int(2 * low), int(2 * high) + 1))
+    halves = (halves / 2 for halves in range(int(2 * low), int(2 * high) + 1))
     plot.x_ticks = [
         (
-            _between((each - low) / (high - low), LEFT, RIGHT),
-            f"{10**each:.1g}" if each < 0 else f"{10**each:.0f}",
+            _between((power - low) / (high - low), LEFT, RIGHT),
+            f"{10**power:.1g}" if power < 0 else f"{10**power:.0f}",
         )
-        for each in halves
+        for power in halves
     ]
-    for number, (each, at) in enumerate(timed, 1):
+    for number, (result, at) in enumerate(timed, 1):
         x, y = (
             _between((at - low) / (high - low), LEFT, RIGHT),
-            _between(scale.share(each.max_ulp or 0), BOTTOM, TOP + 6),
+            _between(scale.share(result.max_ulp or 0), BOTTOM, TOP + 6),
         )
         while any(abs(x - other.x) < 15 and abs(y - other.y) < 13 for other in plot.marks):
             y += 14  # equal figures stack, so that each number can be read
-        plot.marks.append(Mark(each.verdict, x, y, str(number)))
-        plot.legend.append(("", f"{number} {each.candidate} ({each.verdict})"))
+        plot.marks.append(Mark(result.verdict, x, y, str(number)))
+        plot.legend.append(("", f"{number} {result.candidate} ({result.verdict})"))
     return plot
 
 

@@ -36,7 +36,7 @@ _HANG_SECONDS = 60
 def render(run: Run) -> str:
     parts = [_HEADER]
     for number, result in enumerate(run.results):
-        recipes = [*dict.fromkeys(each.recipe or result.recipe for each in result.findings)]
+        recipes = [*dict.fromkeys(finding.recipe or result.recipe for finding in result.findings)]
         for path, recipe in enumerate(recipes if result.recipe else ()):
             call = f"call_{number}_{path}"
             parts.append(f"def {call}(*arrays):\n{textwrap.indent(recipe, '    ')}\n")
@@ -85,7 +85,7 @@ def _assertions(result: Result, call: str, finding: Finding) -> list[str]:
     witness = finding.witness
     if finding.kind == "layout-dependent":
         others = (_output(result, call, witness, (length, 0, 1)) for length in (1, 4099))
-        return [f"assert got == {each}" for each in others]
+        return [f"assert got == {path}" for path in others]
     if finding.kind == "non-monotonic":
         below = numbers.float_below(float.fromhex(str(witness.inputs[0])), result.dtype)
         earlier = replace(witness, inputs=[below.hex()])

@@ -19,11 +19,11 @@ Namer = Callable[[Result], list[str]]
 
 def _namer(run: Run, name_of: Callable[[str], str]) -> tuple[list[str], Namer]:
     """The leading columns. The quantity is shown only if it is not always the value."""
-    columns = 2 + any(each.quantity != "value" for each in run.results)
-    return ["candidate", "dtype", "of"][:columns], lambda each: [
-        name_of(each.candidate),
-        each.dtype,
-        each.quantity,
+    columns = 2 + any(result.quantity != "value" for result in run.results)
+    return ["candidate", "dtype", "of"][:columns], lambda result: [
+        name_of(result.candidate),
+        result.dtype,
+        result.quantity,
     ][:columns]
 
 
@@ -35,15 +35,15 @@ def verdicts(run: Run, name_of: Callable[[str], str] = str) -> Table:
     headers, lead = _namer(run, name_of)
     rows = [
         [
-            *lead(each),
-            each.verdict,
-            numbers.ulps(each.max_ulp),
-            each.coverage,
-            f"{each.points:,}",
-            _nanoseconds(each.ns_per_element),
-            _worst_kinds(each),
+            *lead(result),
+            result.verdict,
+            numbers.ulps(result.max_ulp),
+            result.coverage,
+            f"{result.points:,}",
+            _nanoseconds(result.ns_per_element),
+            _worst_kinds(result),
         ]
-        for each in worst_first(run.results)
+        for result in worst_first(run.results)
     ]
     return Table(
         "Verdicts", [*headers, "verdict", "max ULP", "coverage", "points", "ns", "worst kind"], rows
@@ -52,23 +52,23 @@ def verdicts(run: Run, name_of: Callable[[str], str] = str) -> Table:
 
 def _worst_kinds(result: Result) -> str:
     """The one behind the verdict and, unless that is `broken`, the mildest hazard."""
-    findings = [each for each in result.findings if not each.is_note]
-    hazards = [each for each in findings if each.is_hazard and result.verdict != "broken"]
+    findings = [finding for finding in result.findings if not finding.is_note]
+    hazards = [finding for finding in findings if finding.is_hazard and result.verdict != "broken"]
     return ", ".join(dict.fromkeys(map(wording.kind_text, findings[:1] + hazards[:1])))
 
 
 def ulp_errors(run: Run, name_of: Callable[[str], str] = str) -> Table:
     headers, lead = _namer(run, name_of)
     classes = list(
-        dict.fromkeys(each.label_class for result in run.results for each in result.by_label)
+        dict.fromkeys(summary.label_class for result in run.results for summary in result.by_label)
     )
     rows = []
     for result in run.results:
         figures = {
-            each.label_class: " / ".join(
-                map(numbers.ulps, (each.max_ulp, each.p99_ulp, each.median_ulp))
+            summary.label_class: " / ".join(
+                map(numbers.ulps, (summary.max_ulp, summary.p99_ulp, summary.median_ulp))
             )
-            for each in result.by_label
+            for summary in result.by_label
         }
         rows.append([*lead(result), *(figures.get(name, "") for name in classes)])
     names = [wording.label_text(name) or "all inputs" for name in classes]
@@ -90,7 +90,7 @@ def overflows(run: Run, name_of: Callable[[str], str] = str) -> Table:
             rows.append(
                 [
                     *lead(result),
-                    ",".join(dict.fromkeys(each.label_class for each in findings)),
+                    ",".join(dict.fromkeys(finding.label_class for finding in findings)),
                     span,
                     wording.inputs_text(first.witness, result),
                     kind if got == "-" else got,
@@ -108,7 +108,7 @@ def speeds(run: Run, name_of: Callable[[str], str] = str) -> Table:
     for result in run.results:
         cells = []
         for inputs in ("ordinary", "extreme"):
-            times = [each.ns_per_element for each in result.timings if each.inputs == inputs]
+            times = [timing.ns_per_element for timing in result.timings if timing.inputs == inputs]
             cells += [_nanoseconds(times[at] if times else None) for at in (0, -1)]
         rows.append([*lead(result), result.verdict, *cells])
     columns = [
@@ -127,15 +127,15 @@ def calls(run: Run) -> dict[str, list[str]]:
     lines: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in run.results:
         called = f"{wording.function_text(result)}, called as {result.called}"
-        for line in (called, *result.remarks, *(f"skipped {each}" for each in result.skipped)):
+        for line in (called, *result.remarks, *(f"skipped {reason}" for reason in result.skipped)):
             lines[result.candidate][line].append(result)
 
     def scope(candidate: str, results: list[Result]) -> str:
-        everything = [each for each in run.results if each.candidate == candidate]
+        everything = [result for result in run.results if result.candidate == candidate]
         parts = []
         for field in ("dtype", "quantity"):
             some, all_ = (
-                dict.fromkeys(getattr(each, field) for each in group)
+                dict.fromkeys(getattr(result, field) for result in group)
                 for group in (results, everything)
             )
             parts += [", ".join(some)] if len(some) < len(all_) else []

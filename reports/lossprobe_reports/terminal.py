@@ -26,11 +26,13 @@ def render(run: Run) -> str:
             _calls(run),
         ]
         sections += [table_text(build(run, names.__getitem__)) for build in tables.DETAILS]
-    if any(each.fix for each in run.results):
+    if any(result.fix for result in run.results):
         sections.append("`lossprobe explain CANDIDATE` traces a finding and prints a tested fix.")
     if run.skipped:
         sections.append(
-            "\n".join(["Skipped", *(wrap(wording.skipped_text(each)) for each in run.skipped)])
+            "\n".join(
+                ["Skipped", *(wrap(wording.skipped_text(skipped)) for skipped in run.skipped)]
+            )
         )
     return "".join(f"{section}\n\n" for section in sections).removesuffix("\n")
 
@@ -49,14 +51,14 @@ def wrap(text: str, indent: int = 2) -> str:
 def _short_names(run: Run) -> dict[str, str]:
     """Table labels. Full names stand in the sections between."""
     names: dict[str, str] = {}
-    for name in dict.fromkeys(each.candidate for each in run.results):
+    for name in dict.fromkeys(result.candidate for result in run.results):
         options = (
             name,
             PurePath(name).name,
             name.rpartition(":")[2],
             "..." + name[3 - _LONGEST_NAME :],
         )
-        short = next(each for each in options if len(each) <= _LONGEST_NAME)
+        short = next(option for option in options if len(option) <= _LONGEST_NAME)
         names[name] = f"{short}#{len(names) + 1}" if short in names.values() else short
     return names
 
@@ -90,12 +92,14 @@ def _findings(run: Run) -> Iterator[str]:
         if not result.findings or (not few and result.candidate in shown):
             continue
         shown.add(result.candidate)
-        firsts = {each.kind: each for each in reversed(result.findings)}
-        chosen = [each for each in result.findings if firsts[each.kind] is each][
+        firsts = {finding.kind: finding for finding in reversed(result.findings)}
+        chosen = [finding for finding in result.findings if firsts[finding.kind] is finding][
             : None if few else 1
         ]
         if len(run.results) <= 2:
-            chosen = [each for each in result.findings if each.sets_verdict or each in chosen]
+            chosen = [
+                finding for finding in result.findings if finding.sets_verdict or finding in chosen
+            ]
         lines = [wrap(f"{wording.title(result)}: {result.verdict}", 0)]
         lines += [line for finding in chosen for line in finding_lines(finding, result)]
         if len(result.findings) > len(chosen):
@@ -109,7 +113,7 @@ def finding_lines(finding: Finding, result: Result) -> list[str]:
     return [
         wrap(f"{wording.kind_text(finding)}: {wording.statement(finding, result)}"),
         wrap(wording.evidence(finding, result), 4),
-        *(wrap(each, 4) for each in wording.diagnosis_text(finding.diagnosis)[:1]),
+        *(wrap(line, 4) for line in wording.diagnosis_text(finding.diagnosis)[:1]),
         _command(finding.replay),
     ]
 
@@ -129,5 +133,5 @@ def _command(command: str) -> str:
 def _calls(run: Run) -> str:
     lines = ["How each candidate was called"]
     for candidate, (called, *others) in tables.calls(run).items():
-        lines += [wrap(f"{candidate}: {called}"), *(wrap(each, 4) for each in others)]
+        lines += [wrap(f"{candidate}: {called}"), *(wrap(path, 4) for path in others)]
     return "\n".join(lines)

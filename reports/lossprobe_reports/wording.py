@@ -35,7 +35,7 @@ def title(result: Result) -> str:
 
 def function_text(result: Result) -> str:
     params = (f"{name}={value:g}" for name, value in result.params.items() if value is not None)
-    changed = [each for each in params if each != "pos_weight=1"]
+    changed = [param for param in params if param != "pos_weight=1"]
     factor = f"{result.scale:g} times " * (result.scale != 1)
     return factor + result.function + (f" ({', '.join(changed)})" if changed else "")
 
@@ -149,10 +149,10 @@ def diagnosis_text(diagnosis: Diagnosis | None) -> list[str]:
     if diagnosis is None:
         return []
     causes = [
-        f"{each.cause} in {each.operation} at {each.place}: {each.reason}"
-        for each in diagnosis.causes
+        f"{cause.cause} in {cause.operation} at {cause.place}: {cause.reason}"
+        for cause in diagnosis.causes
     ]
-    lines = [f"{'then' if at else 'cause:'} {each}" for at, each in enumerate(causes)]
+    lines = [f"{'then' if at else 'cause:'} {cause}" for at, cause in enumerate(causes)]
     lines += [f"symptom: {diagnosis.symptom}"] if diagnosis.symptom else []
     return lines + ([f"no cause given: {diagnosis.untraced}"] if diagnosis.untraced else [])
 
@@ -167,8 +167,8 @@ def safe_ranges(result: Result) -> str:
     for summary in result.by_label:
         part = safe_text(summary, result)
         unanswered = any(
-            each.verdict == "broken" and each.label_class == summary.label_class
-            for each in result.findings
+            finding.verdict == "broken" and finding.label_class == summary.label_class
+            for finding in result.findings
         )
         if unanswered and summary.finite_range != summary.safe_range:
             part += f" (finite {range_text(summary.finite_range, result.dtype)})"
@@ -179,7 +179,7 @@ def safe_ranges(result: Result) -> str:
 
 
 def basis(result: Result) -> str:
-    proven = [label_text(each.label_class) for each in result.by_label if each.proven]
+    proven = [label_text(summary.label_class) for summary in result.by_label if summary.proven]
     if len(proven) == len(result.by_label):
         return "proven for the labels tested" if result.labels else "proven"
     return f"proven for {' and '.join(proven)}, else as searched" if proven else "as searched"
@@ -193,15 +193,17 @@ def skipped_text(omission: Skipped) -> str:
 def unjudged_lines(run: Run) -> list[str]:
     """A reason that several results share is given once."""
     alike: dict[tuple[str, str], list[Skipped]] = {}
-    for each in run.unjudged:
-        alike.setdefault((each.candidate * bool(each.dtype), each.reason), []).append(each)
+    for skipped in run.unjudged:
+        alike.setdefault((skipped.candidate * bool(skipped.dtype), skipped.reason), []).append(
+            skipped
+        )
     lines = []
     for (candidate, reason), omissions in alike.items():
         if len(omissions) == 1:
             lines.append(skipped_text(omissions[0]))
             continue
         parts = (
-            dict.fromkeys(getattr(each, field) or "" for each in omissions)
+            dict.fromkeys(getattr(omission, field) or "" for omission in omissions)
             for field in ("dtype", "quantity")
         )
         what = " ".join(filter(None, [candidate, *map(",".join, parts)]))
@@ -211,10 +213,12 @@ def unjudged_lines(run: Run) -> list[str]:
 
 def failure_lines(run: Run) -> list[str]:
     """Why the gate fails."""
-    own = [f"{title(each)}: {reason}" for each in run.results for reason in each.failures]
+    own = [f"{title(result)}: {reason}" for result in run.results for reason in result.failures]
     return own + run.lapses
 
 
 def printable(text: str) -> str:
     """With control and direction characters spelled out, so that they cannot act."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(
+        character if character.isprintable() else ascii(character)[1:-1] for character in text
+    )

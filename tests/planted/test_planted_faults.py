@@ -1,6 +1,7 @@
 """Plants one fault at a time in a copy of the engine, and requires a default test to catch it."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -8,15 +9,23 @@ import pytest
 
 from helpers import ROOT, damaged_copy
 
-ORACLE = "tests/test_oracle.py"
+ORACLE = "tests/oracle/test_kernels.py"
 BOUND = f"{ORACLE}::test_the_oracle_is_within_a_thousandth_of_an_ulp"
 DAMAGES = f"{ORACLE}::test_the_oracle_names_each_damage_as_mpmath_does"
-LOOP = "tests/test_measuring.py::test_float16_maxima_and_counts_equal_a_plain_mpmath_loop"
-SCRIPT = "tests/test_measuring.py::test_a_float32_sweep_equals_a_numpy_float64_script"
-KINDS, TALLY, MERGING = "tests/test_kinds.py", "tests/test_tally.py", "tests/test_merging.py"
-RULES = "tests/test_gate_rules.py"
-CRASH = "tests/test_unruly_candidates.py::test_a_sweep_with_a_crash_is_not_called_exhaustive"
-STATUS = "tests/test_gate.py::test_green_red_green_with_a_baseline_and_red_on_a_regression"
+NUMBERS = "tests/oracle/test_numbers.py"
+LOOP = "tests/run/test_results.py::test_float16_maxima_and_counts_equal_a_plain_mpmath_loop"
+SCRIPT = "tests/run/test_results.py::test_a_float32_sweep_equals_a_numpy_float64_script"
+KINDS, TALLY = "tests/scoring/test_kinds.py", "tests/scoring/test_tally.py"
+REGIONS, PROOFS = "tests/scoring/test_regions.py", "tests/scoring/test_coverage.py"
+GATHER, PEAKS = "tests/measure/test_gather.py", "tests/measure/test_peaks.py -k needle"
+RULES = "tests/gate/test_rules.py"
+STATUS = "tests/gate/test_gate.py::test_green_red_green_with_a_baseline_and_red_on_a_regression"
+CAMPAIGNS = "tests/campaigns/test_campaigns.py::test_"
+RESTART = f"{CAMPAIGNS}a_sweep_finds_what_search_missed_and_a_change_of_code_starts_over"
+CALLER = "tests/calling/test_caller.py"
+
+CAUGHT = re.compile(r"assert |AssertionError|self-check failed|DID NOT RAISE")
+DOES_NOT_RUN = re.compile(r"(Syntax|Indentation|Name|Import|Typing|Type|Attribute)Error|numba\.")
 
 FAULTS = {
     "scoring/kinds.py": [
@@ -39,9 +48,9 @@ FAULTS = {
     "oracle/series.py": [("range(14)), 10, 4)", "range(14)), 6, 4)", BOUND)],
     "oracle/formulas/bce_logits.py": [("-(_weigh_positive(z, pos_weight) *", "-(z *", BOUND)],
     "oracle/blocks.py": [("if others or kind >= DOUBTFUL", "if kind >= DOUBTFUL", SCRIPT)],
-    "oracle/condensing.py": [("errors[at] > peaks[kind]", "peaks[kind] < 0", SCRIPT)],
+    "oracle/condense.py": [("errors[at] > peaks[kind]", "peaks[kind] < 0", SCRIPT)],
     "oracle/recorder.py": [
-        ("ahead, tied = error > old", "ahead, tied = error < old", TALLY),
+        ("error) > severity(*worst)", "error) < severity(*worst)", TALLY),
         ("+= weights[at] + first", "+= weights[at]", TALLY),
     ],
     "scoring/tally.py": [
@@ -51,39 +60,79 @@ FAULTS = {
         ("self.histogram += other.histogram", "self.histogram = other.histogram", TALLY),
     ],
     "scoring/regions.py": [
-        ("sum(tested) <= _GAP_CELLS", "True", MERGING),
-        ("        if kind in (*kinds, *UNMEASURED)\n", "        if kind in kinds\n", MERGING),
-        ("place.label_class == label_class and not", "not", MERGING),
+        ("sum(tested) <= _GAP_CELLS", "True", REGIONS),
+        ("        if kind in (*kinds, *UNMEASURED)\n", "        if kind in kinds\n", REGIONS),
+        ("key.label_class == label_class and not", "not", REGIONS),
     ],
-    "pipeline/gathering.py": [
-        ("itertools.islice(tasks(), done, None)", "itertools.islice(tasks(), 0, None)", MERGING),
-        ("    self.complete = False\n                done", "    done", MERGING),
+    "measure/gather.py": [
+        ("itertools.islice(tasks(), done, None)", "itertools.islice(tasks(), 0, None)", GATHER),
+        ("    self.complete = False\n                    done", "    done", GATHER),
     ],
-    "pipeline/measuring.py": [(" and not tally.count(*UNMEASURED)", "", CRASH)],
-    "pipeline/planning.py": [("(max(low, 0), high + 1)", "(max(low, 0), high)", LOOP)],
-    "gating/gate.py": [
+    "scoring/coverage.py": [
+        (" or tally.count(*UNMEASURED)", "", PROOFS),
+        (" - classes_of(self.pending)", "", PROOFS),
+    ],
+    "oracle/double_double.py": [
+        ("self.tail.fma(other.head, self.head.fma(other.tail, rest))", "rest", NUMBERS)
+    ],
+    "oracle/wide.py": [("_NEGLIGIBLE = 400", "_NEGLIGIBLE = 80", NUMBERS)],
+    "oracle/dual.py": [("self.slope - quotient *", "self.slope + quotient *", NUMBERS)],
+    "measure/peaks.py": [("start + _STRETCH)", "start + _STRETCH // 4)", PEAKS)],
+    "campaigns/stream.py": [
+        ("Coverage(labels[:done], (*labels[done:], *endless))", "Coverage(labels)", RESTART),
+        (
+            "sweep_tasks += len(tasks)",
+            "sweep_tasks += len(tasks) + 1",
+            f"{CAMPAIGNS}all_16_bit_pairs_make_a_proof",
+        ),
+        (
+            "self._prepared.paths\n            for task",
+            "self._prepared.others\n            for task",
+            RESTART,
+        ),
+    ],
+    "campaigns/writer.py": [("            if retested:", "            if not retested:", RESTART)],
+    "campaigns/migrations.py": [
+        (
+            "int(_KINDS_OF_1[place[1]])",
+            "place[1]",
+            f"{CAMPAIGNS}a_store_of_schema_1_still_opens_whole",
+        )
+    ],
+    "calling/caller.py": [
+        ("-1 if convention.labels_first else 1", "1", CALLER),
+        ("-output if self.negates else output", "output", CALLER),
+        ("output[self.output_index]", "output[0]", CALLER),
+        ("np.delete(np.arange(count), list(raised))", "np.arange(len(answered))", CALLER),
+    ],
+    "calling/labels.py": [
+        ("labels == 1, 1, -1", "labels == 1, 1, 0", CALLER),
+        ("argmax", "argmin", CALLER),
+    ],
+    "measure/sweep.py": [("(max(low, 0), high + 1)", "(max(low, 0), high)", LOOP)],
+    "gate/rules.py": [
         (">= VERDICTS.index(threshold)", "> VERDICTS.index(threshold)", RULES),
         ("serious or finding.is_note", "serious", RULES),
         ('serious and finding.reach == "working"', "serious", RULES),
         ("if objection is None:", "if not objection:", RULES),
-        ("if each not in tested", "if False", RULES),
+        ("if label not in tested", "if False", RULES),
         ("(whole_project or _asked(jobs, baseline, entry))", "whole_project", RULES),
     ],
-    "gating/objections.py": [
-        ("and each.labels == labels_of(finding)", "", RULES),
-        ("and (each.witnesses or finding", "and (True or finding", RULES),
+    "gate/objections.py": [
+        ("and accepted.labels == labels_of(finding)", "", RULES),
+        ("and (accepted.witnesses or finding", "and (True or finding", RULES),
         ("now > _GROWTH * max", "now > 2 * _GROWTH * max", RULES),
         ("if position(high) <= end:", "if True:", RULES),
         ("if start <= reached <= end:", "if reached <= end:", RULES),
         ("_SCATTERED_SLACK if loose else _EXACT_SLACK", "_SCATTERED_SLACK", RULES),
         ("if comparable and clearly_larger", "if not comparable and clearly_larger", RULES),
     ],
-    "gating/accepting.py": [("low <= spans[-1][1] or", "True or", RULES)],
+    "gate/accept.py": [("low <= spans[-1][1] or", "True or", RULES)],
     "api.py": [
         ("run.lapses = gate", "_ = gate", RULES),
         (" or self.run.unjudged)", ")", RULES),
     ],
-    "cli/presenting.py": [("return PASSED if report.passed else FAILED", "return PASSED", STATUS)],
+    "cli/output.py": [("return PASSED if report.passed else FAILED", "return PASSED", STATUS)],
 }
 
 
@@ -97,7 +146,7 @@ FAULTS = {
 )
 def test_it_is_caught(file, before, after, tests, tmp_path):
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", tests],
+        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests.split()],
         cwd=ROOT,
         env=os.environ | damaged_copy(tmp_path, file, before, after),
         capture_output=True,
@@ -105,3 +154,7 @@ def test_it_is_caught(file, before, after, tests, tmp_path):
         check=False,
     )
     assert "1 failed" in done.stdout.splitlines()[-1], done.stdout
+    # An edit that does not even run would fail any test, and show nothing about this one.
+    reasons = [line for line in done.stdout.splitlines() if line.startswith("E ")]
+    assert not any(map(DOES_NOT_RUN.search, reasons)), done.stdout
+    assert any(map(CAUGHT.search, reasons)), done.stdout

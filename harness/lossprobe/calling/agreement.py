@@ -42,7 +42,7 @@ def by_declaration(name: str, identity: Identity, nearest: Identity, reason: str
     if match.scale != 1 and not reason:
         remarks.append(f"it computes {match}")
     if identity.fit < Fit.MULTIPLE or match != identity.match:
-        remarks += _nearest_remark(max(identity, nearest, key=lambda each: each.fit))
+        remarks += _nearest_remark(max(identity, nearest, key=lambda found: found.fit))
     return Held(match, tuple(remarks), declared=True)
 
 
@@ -131,7 +131,7 @@ def _confirm(observation: Observation, identity: Identity, name: str) -> None:
     # A guard flattens a loss far out. An extra term, such as smoothing or a z-loss, raises it.
     probes = matches.far_probes(function)
     got, truth = _tried(observation, probes), match.truth(probes)
-    smooths = any("smooth" in each for each in declarations.departures(caller, function))
+    smooths = any("smooth" in departure for departure in declarations.departures(caller, function))
     raised = got is not None and (np.isfinite(got) & ((got - truth) / match.scale > _GROWN)).any()
     if smooths or (raised and function.labelled and match.quantity == "value"):
         refuse(name, "adds a small term to a function that lossprobe knows", identity)
@@ -167,7 +167,7 @@ def _contradiction(
     for key, value in ignored.items():
         usable = key not in idle and isinstance(value, int | float)
         values[key] = float(value) if usable else declarations.TRIALS[key]
-    allowed = {each.name: each.allowed for each in function.parameters}
+    allowed = {parameter.name: parameter.allowed for parameter in function.parameters}
     if (
         match.function.name not in ("bce-logits", "focal")
         or declarations.modes(caller)
@@ -195,6 +195,6 @@ def soft_labels(observation: Observation, match: Match) -> str:
     if got is None or not match.contradicted({soft: got}, tolerance(caller)):
         return "agrees"
     changes = ("",) if match.function.rows else ("", "flipped")
-    options = [0 * got, *(match.truth(hard, each) for each in changes)]
+    options = [0 * got, *(match.truth(hard, change) for change in changes)]
     rounded = np.isclose(got, options, tolerance(caller), 0).any(axis=0).all()
     return "hard" if rounded else "another"

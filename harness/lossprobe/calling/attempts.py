@@ -109,13 +109,13 @@ class Attempts:
 
     def _with_python_floats(self, conventions: Iterator[Convention]) -> Iterator[Convention]:
         """Code that uses `math` also runs on NumPy scalars, in a mix of precisions nobody meant."""
-        for each in conventions:
-            if (each.library, each.shape) == (
+        for convention in conventions:
+            if (convention.library, convention.shape) == (
                 "numpy",
                 "scalar",
             ) and not self.candidate.hints.library:
-                yield dataclasses.replace(each, library="math")
-            yield each
+                yield dataclasses.replace(convention, library="math")
+            yield convention
 
     def _libraries(self) -> Iterator[str]:
         if self.candidate.hints.library is not None:
@@ -136,7 +136,9 @@ class Attempts:
         yield "math"
         yield from [library for library in FRAMEWORKS if library in sys.modules]
         # Code such as `x.relu()` names no library, and only torch has such methods.
-        wants_methods = any("ndarray' object has no attr" in str(each) for each in self.failures)
+        wants_methods = any(
+            "ndarray' object has no attr" in str(failure) for failure in self.failures
+        )
         if wants_methods and "torch" not in sys.modules and is_installed("torch"):
             yield "torch"
 

@@ -68,11 +68,16 @@ class Binding:
         """All that it is set up with: defaults, arguments, attributes and closure variables."""
         instance = not inspect.isroutine(self.owner)
         built = self.built_from or (_parameters(type(self.owner)) if instance else None) or {}
-        found = {name: getattr(self.owner, name, each.default) for name, each in built.items()}
+        found = {
+            name: getattr(self.owner, name, parameter.default) for name, parameter in built.items()
+        }
         found |= getattr(self.owner, "__dict__", {}) if instance else {}
         with contextlib.suppress(TypeError, ValueError):
             found |= inspect.getclosurevars(self.function).nonlocals
-        found |= {name: each.default for name, each in (_parameters(self.function) or {}).items()}
+        found |= {
+            name: parameter.default
+            for name, parameter in (_parameters(self.function) or {}).items()
+        }
         return {
             name: value
             for name, value in (found | (self.built_with or {}) | self.extras).items()
@@ -145,7 +150,7 @@ def bind(
     owner = found
     if method is None and not callable(found):
         method = next(
-            (each for each in _LOSS_METHODS if callable(getattr(found, each, None))), None
+            (name for name in _LOSS_METHODS if callable(getattr(found, name, None))), None
         )
         if method is None:
             raise LossprobeError(
@@ -157,7 +162,9 @@ def bind(
     parameters = _parameters(found)
     inputs = hints.keywords or _array_parameters(parameters, extras, text)
     positional = [
-        name for name, each in (parameters or {}).items() if each.kind < each.VAR_POSITIONAL
+        name
+        for name, parameter in (parameters or {}).items()
+        if parameter.kind < parameter.VAR_POSITIONAL
     ]
     by_keyword = inputs is not None and list(inputs) != positional[: len(inputs)]
     return Binding(
@@ -173,8 +180,8 @@ def _needs_building(found: Any, available: dict[str, Any]) -> bool:
     if parameters is None or not inspect.isroutine(found):
         return False
     takes_arrays = any(
-        each.kind == each.VAR_POSITIONAL or (_role(name) and each.default is None)
-        for name, each in parameters.items()
+        parameter.kind == parameter.VAR_POSITIONAL or (_role(name) and parameter.default is None)
+        for name, parameter in parameters.items()
     )
     return not takes_arrays and not _unfilled(parameters, available)
 
@@ -188,9 +195,14 @@ def _array_parameters(
     if len(names) > 2:
         surplus = sorted(names, key=lambda name: not _role(name))[2:]
         raise LossprobeError(f"{text} needs more than logits and labels: pass {_flags(surplus)}")
-    if any(each.kind == each.VAR_POSITIONAL for each in parameters.values()) and len(names) < 2:
+    if (
+        any(parameter.kind == parameter.VAR_POSITIONAL for parameter in parameters.values())
+        and len(names) < 2
+    ):
         return None
-    optional = [name for name, each in parameters.items() if each.default is None and _role(name)]
+    optional = [
+        name for name, parameter in parameters.items() if parameter.default is None and _role(name)
+    ]
     return tuple([*names, *(name for name in optional if name not in extras)][:2])
 
 
@@ -204,14 +216,19 @@ def _parameters(function: Any) -> dict[str, Parameter] | None:
 
 
 def _takes_anything(function: Any) -> bool:
-    return any(each.kind == each.VAR_KEYWORD for each in (_parameters(function) or {}).values())
+    return any(
+        parameter.kind == parameter.VAR_KEYWORD
+        for parameter in (_parameters(function) or {}).values()
+    )
 
 
 def _unfilled(parameters: dict[str, Parameter], given: dict[str, Any]) -> list[str]:
     return [
         name
-        for name, each in parameters.items()
-        if each.default is each.empty and each.kind not in _VARIADIC and name not in given
+        for name, parameter in parameters.items()
+        if parameter.default is parameter.empty
+        and parameter.kind not in _VARIADIC
+        and name not in given
     ]
 
 

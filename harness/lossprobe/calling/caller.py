@@ -94,7 +94,7 @@ class Caller:
         returns, order = self.convention.returns, ("value", "grad", "hess")
         if self.quantity in returns:
             return returns.index(self.quantity), 0
-        lower = [each for each in order[: order.index(self.quantity)] if each in returns]
+        lower = [name for name in order[: order.index(self.quantity)] if name in returns]
         if lower and self.adapter.differentiates:
             return returns.index(lower[-1]), order.index(self.quantity) - order.index(lower[-1])
         method = self.binding.derivative_method(self.quantity) if lower else None

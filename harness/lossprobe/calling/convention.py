@@ -53,7 +53,7 @@ class Convention:
 
     @property
     def measured(self) -> tuple[str, ...]:
-        return tuple(each for each in self.returns if each != "_")
+        return tuple(name for name in self.returns if name != "_")
 
     @property
     def one_at_a_time(self) -> bool:

@@ -33,7 +33,7 @@ def is_neutral(name: str, value: Any) -> bool:
 def modes(caller: Caller) -> list[str]:
     """Settings in words, which may choose among several functions."""
     settings = caller.binding.settings().items()
-    return [name for name, each in settings if type(each) is str and not _INCIDENTAL.search(name)]
+    return [name for name, value in settings if type(value) is str and not _INCIDENTAL.search(name)]
 
 
 def departures(caller: Caller, function: Function) -> list[str]:
@@ -59,19 +59,19 @@ def ignored(observation: Observation, candidate: Candidate) -> dict[str, Any]:
     settings = observation.caller.binding.settings()
     binding = observation.caller.binding
     declared = [name for name in TRIALS if name in settings and binding.is_own_setting(name)]
-    switches = [{name: not each} for name, each in settings.items() if isinstance(each, bool)]
+    switches = [{name: not value} for name, value in settings.items() if isinstance(value, bool)]
 
     def is_ignored(name: str) -> bool:
         taken = isinstance(settings[name], numbers.Real) and settings[name] == TRIALS[name]
         other = TRIALS[name] / (2 if taken else 1)
         contexts: list[dict[str, Any]] = [
             *switches[:_MOST_SWITCHES],
-            *({each: TRIALS[each]} for each in declared),
+            *({other_name: TRIALS[other_name]} for other_name in declared),
         ]
-        for context in [{}, *(each for each in contexts if name not in each)]:
+        for context in [{}, *(context for context in contexts if name not in context)]:
             before, after = (
-                _outputs_with(observation, candidate, context | each)
-                for each in ({}, {name: other})
+                _outputs_with(observation, candidate, context | change)
+                for change in ({}, {name: other})
             )
             if before is None and context:
                 continue
@@ -85,7 +85,7 @@ def ignored(observation: Observation, candidate: Candidate) -> dict[str, Any]:
 def _outputs_with(observation: Observation, candidate: Candidate, changes: dict[str, Any]) -> Any:
     """None if the changes cannot be made, or make it raise."""
     caller, loaded = observation.caller, observation.caller.loaded
-    passed = {name: repr(each) for name, each in changes.items() if caller.binding.accepts(name)}
+    passed = {name: repr(value) for name, value in changes.items() if caller.binding.accepts(name)}
     hints = dataclasses.replace(
         candidate.hints, arg=tuple((dict(candidate.hints.arg) | passed).items())
     )

@@ -23,17 +23,17 @@ _opened: set[str] = set()
 def fingerprint(candidate: Candidate, found: Any, reference: str) -> str:
     """Call it in a fresh worker, after the candidate has run: it reads what has been imported."""
     modules = {
-        name: vars(each) for name, each in list(sys.modules.items()) if inspect.ismodule(each)
+        name: vars(module) for name, module in list(sys.modules.items()) if inspect.ismodule(module)
     }
     versions = [
-        f"{name} {each['__version__']}"
-        for name, each in modules.items()
-        if "." not in name and "__version__" in each
+        f"{name} {names['__version__']}"
+        for name, names in modules.items()
+        if "." not in name and "__version__" in names
     ]
     files = {
         file
-        for name, each in modules.items()
-        if isinstance(file := each.get("__file__"), str)
+        for name, names in modules.items()
+        if isinstance(file := names.get("__file__"), str)
         and (
             file.startswith(SHIPPED_LOSSES)
             or not (name.startswith("lossprobe") or is_installed(file))
@@ -50,16 +50,16 @@ def fingerprint(candidate: Candidate, found: Any, reference: str) -> str:
     with contextlib.suppress(OSError):  # C libraries that it opened
         mapped = re.findall(r"(/.*\.so[.\d]*)$", Path("/proc/self/maps").read_text(), re.MULTILINE)
         files.update(
-            each
-            for each in mapped
-            if not (is_installed(each) or each.startswith((sys.base_prefix, "/usr/lib", "/lib")))
+            file
+            for file in mapped
+            if not (is_installed(file) or file.startswith((sys.base_prefix, "/usr/lib", "/lib")))
         )
-    sources = [Path(each).read_bytes() for each in files if Path(each).is_file()]
-    contents = {hashlib.sha256(each).hexdigest() for each in sources}
-    for each in filter(_is_data, list(_opened - files)):
-        with contextlib.suppress(OSError), Path(each).open("rb") as data:
+    sources = [Path(file).read_bytes() for file in files if Path(file).is_file()]
+    contents = {hashlib.sha256(source).hexdigest() for source in sources}
+    for opened in filter(_is_data, list(_opened - files)):
+        with contextlib.suppress(OSError), Path(opened).open("rb") as data:
             contents.add(hashlib.file_digest(data, "sha256").hexdigest())
-    quoted = {name for each in sources for name in re.findall(rb"""['"](\w\w+)['"]""", each)}
+    quoted = {name for source in sources for name in re.findall(rb"""['"](\w\w+)['"]""", source)}
     variables = [f"{name!r}={value!r}" for name, value in os.environb.items() if name in quoted]
     parts = [sys.version, cpu_features(), *sorted(versions), *sorted(contents), *sorted(variables)]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
@@ -72,7 +72,9 @@ def note_opened_files() -> None:
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str | os.PathLike):
             reads = arguments[2] & os.O_ACCMODE == os.O_RDONLY
-            frames = ((each.f_code.co_filename, line) for each, line in traceback.walk_stack(None))
+            frames = (
+                (frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None)
+            )
             if reads and not is_installed(str(arguments[0])) and source_among(frames):
                 _opened.add(os.path.abspath(arguments[0]))  # noqa: PTH100
 

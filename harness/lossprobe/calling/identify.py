@@ -59,21 +59,21 @@ def identify(
         if match.share(observed, tolerance(caller)) == 1:
             return Identity(_closest(observation, match, matches), Fit.WHOLE)
     # Without --returns, anything less than a multiple of a derivative is chance.
-    plausible = [each for each in tried if each.quantity == tried[0].quantity]
-    for each in tried:
-        if scaled := each.scaled_to(observed, 10 * rounding(caller)):
+    plausible = [guess for guess in tried if guess.quantity == tried[0].quantity]
+    for guess in tried:
+        if scaled := guess.scaled_to(observed, 10 * rounding(caller)):
             return Identity(scaled, Fit.MULTIPLE)
-    near = (_near_miss(each, observed, caller) for each in plausible)
-    best = max(near, key=lambda each: (each.fit, each.share))
+    near = (_near_miss(guess, observed, caller) for guess in plausible)
+    best = max(near, key=lambda identity: (identity.fit, identity.share))
     if best.fit == Fit.NONE and function is None:
         takes_logits = any(
             np.min(probes.x) < 0 and np.isfinite(got).all() for probes, got in observed.items()
         )
         nearest = min(
             plausible,
-            key=lambda each: (
-                each.function.of_probabilities == takes_logits,
-                each.distance(observed),
+            key=lambda guess: (
+                guess.function.of_probabilities == takes_logits,
+                guess.distance(observed),
             ),
         )
         return Identity(nearest, Fit.NONE, share=1 / (1 + nearest.distance(observed)))
@@ -98,7 +98,7 @@ def _near_miss(match: Match, observed: Observed, caller: Caller) -> Identity:
         return (right > len(others) or clamped) and bool(others.any() or not len(others))
 
     # A loss that is right for one label alone is another function, such as a weighted one.
-    classes = [labels == each for each in (0, 1)] if by_class else [np.ones(len(ratios), bool)]
+    classes = [labels == label for label in (0, 1)] if by_class else [np.ones(len(ratios), bool)]
     mostly = all(map(is_mostly, classes))
     if mostly or (share >= 0.25 and not match.contradicted(observed, within)):
         return Identity(match, Fit.PARTIAL, None, share)
@@ -114,14 +114,14 @@ def _closest(observation: Observation, match: Match, rest: Iterator[Match]) -> M
     """A focal loss with a tiny gamma matches plain cross-entropy too; its own parameters decide."""
     caller, observed = observation.caller, observation.outputs[0]
     rivals = (
-        each
-        for each in rest
-        if each.quantity == match.quantity
-        and each.function != match.function
-        and _declared(caller, each.function)
-        and each.share(observed, tolerance(caller)) == 1
+        rival
+        for rival in rest
+        if rival.quantity == match.quantity
+        and rival.function != match.function
+        and _declared(caller, rival.function)
+        and rival.share(observed, tolerance(caller)) == 1
     )
-    return min([match, *rivals], key=lambda each: each.distance(observed))
+    return min([match, *rivals], key=lambda guess: guess.distance(observed))
 
 
 def _matches(
@@ -134,15 +134,19 @@ def _matches(
     functions = (
         [function] if function else matches.functions_like(convention.rows, convention.labelled)
     )
-    fitting = [each for each in functions if params.keys() <= dict(each.params({})).keys()]
+    fitting = [
+        function for function in functions if params.keys() <= dict(function.params({})).keys()
+    ]
     for quantity in (
-        [each for each in returns if each != "_"][:1] if returns else ("value", "grad", "hess")
+        [name for name in returns if name != "_"][:1] if returns else ("value", "grad", "hess")
     ):
-        for each in fitting or functions:
-            if quantity in each.quantities:
-                declared = _declared(caller, each)
-                for settings in matches.settings_of(each, params, declared, guess=function is None):
-                    yield Match(each, settings, quantity)
+        for option in fitting or functions:
+            if quantity in option.quantities:
+                declared = _declared(caller, option)
+                for settings in matches.settings_of(
+                    option, params, declared, guess=function is None
+                ):
+                    yield Match(option, settings, quantity)
 
 
 def _declared(caller: Caller, function: Function) -> dict[str, float | None]:
@@ -172,12 +176,14 @@ def name_outputs(
         return "grad", "hess"  # a boosting objective
     names = [first.quantity]
     for observed in observation.outputs[1:]:
-        options = (dataclasses.replace(first, quantity=each) for each in first.function.quantities)
+        options = (
+            dataclasses.replace(first, quantity=quantity) for quantity in first.function.quantities
+        )
         fitting = [
-            each.quantity
-            for each in options
-            if each.quantity not in names
-            and (each.share(observed, within) >= 0.5 or each.scaled_to(observed, within))
+            option.quantity
+            for option in options
+            if option.quantity not in names
+            and (option.share(observed, within) >= 0.5 or option.scaled_to(observed, within))
         ]
         if observed and not fitting:
             raise LossprobeError(

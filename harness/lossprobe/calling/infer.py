@@ -171,11 +171,11 @@ class Probe:
         if returns is None:
             named = iter(name_outputs(observation, match, self.quantities))
             returns = tuple(
-                each if each == "_" else next(named) for each in caller.convention.returns
+                name if name == "_" else next(named) for name in caller.convention.returns
             )
         own_format = None
         if caller.convention.library == "math":
-            outputs = np.concatenate([each.ravel() for each in observation.outputs[0].values()])
+            outputs = np.concatenate([output.ravel() for output in observation.outputs[0].values()])
             single = np.array_equal(outputs, outputs.astype(np.float32), equal_nan=True)
             own_format = "float32" if single and best.identity.fit >= Fit.PARTIAL else "float64"
         convention = dataclasses.replace(
@@ -193,7 +193,7 @@ class Probe:
         others, untested = paths.other_paths(make, convention, hints, positive)
         ours = self.function is not None or self.pin is not None
         batched = ours or not any(
-            paths.combines_otherwise(make(each), positive) for each in (convention, *others)
+            paths.combines_otherwise(make(path), positive) for path in (convention, *others)
         )
         if not batched:
             untested.append(
@@ -244,12 +244,14 @@ class Probe:
         return Probed(convention, function, params, answered=False, declared=True)
 
     def _without_an_answer(self) -> Probed:
-        messages = [str(each) for each in self._attempts.failures]
-        bad_outputs = [str(each) for each in self._attempts.failures if isinstance(each, BadOutput)]
+        messages = [str(failure) for failure in self._attempts.failures]
+        bad_outputs = [
+            str(failure) for failure in self._attempts.failures if isinstance(failure, BadOutput)
+        ]
         deliberate = len(set(messages)) == 1 and not messages[0].startswith(_MISCALLS)
         if not bad_outputs and (self.fatal or deliberate) and (plain := self.plain_call()):
             return plain
-        specific = [each for each in messages if not each.startswith(_MISCALLS)]
+        specific = [message for message in messages if not message.startswith(_MISCALLS)]
         cause = next(
             iter([*bad_outputs, *specific, *messages]), "no convention fits the flags given"
         )

@@ -87,7 +87,7 @@ def far_probes(function: Function) -> Probes:
 def probe_sets(function: Function | None, rows: bool) -> tuple[Probes, ...]:
     """Fractions serve as logits too, so a candidate that rejects one set can still be placed."""
     sets = (_LOGIT_ROWS, _FRACTION_ROWS) if rows else (_LOGITS, _FRACTIONS)
-    inside = tuple(each for each in sets if function is None or _within(function, each))
+    inside = tuple(probes for probes in sets if function is None or _within(function, probes))
     if inside or function is None:
         return inside
     low, high = function.domain
@@ -148,8 +148,8 @@ class Match:
 
     def outputs(self, observed: Observed) -> Floats:
         """In the order of `ratios`."""
-        inside = (each for each in observed if _within(self.function, each))
-        sized = (np.resize(observed[each], self.truth(each).size) for each in inside)
+        inside = (probes for probes in observed if _within(self.function, probes))
+        sized = (np.resize(observed[probes], self.truth(probes).size) for probes in inside)
         return np.concatenate([np.empty(0), *sized])
 
     def share(self, observed: Observed, tolerance: float, change: str = "") -> float:
@@ -177,7 +177,7 @@ class Match:
         """The factors at labels 0 and 1, if the outputs have one for each."""
         ratios, labels = self.ratios(observed)
         classes = ratios[labels == 0], ratios[labels == 1]
-        if self.function.rows or not all(_is_constant(each, spread) for each in classes):
+        if self.function.rows or not all(_is_constant(group, spread) for group in classes):
             return None
         return float(classes[0][0]), float(classes[1][0])
 
@@ -191,8 +191,8 @@ def _simplest(factor: float, noise: float) -> float:
     fractions = (round(factor * below) / below for below in range(1, 65))
     plain = (1.0, 1 / math.log(2), 1 / math.log(10), *fractions)
     decimals = (float(f"{factor:.{digits}g}") for digits in range(1, 18))
-    options = (math.copysign(each, factor) for each in (*plain, *decimals))
-    return next(each for each in options if abs(each / factor - 1) <= noise)
+    options = (math.copysign(number, factor) for number in (*plain, *decimals))
+    return next(option for option in options if abs(option / factor - 1) <= noise)
 
 
 @functools.cache
@@ -224,16 +224,22 @@ def settings_of(
 ) -> Iterator[Params]:
     """The parameters to try: the user's, then the candidate's own, then common ones."""
     choices = []
-    for each in function.parameters:
-        options = [declared.get(each.name, each.default)]
+    for parameter in function.parameters:
+        options = [declared.get(parameter.name, parameter.default)]
         if guess:
-            options += _COMMON_PARAMS.get(each.name, (each.default,))
-        if each.name == "alpha":
+            options += _COMMON_PARAMS.get(parameter.name, (parameter.default,))
+        if parameter.name == "alpha":
             options.append(None)  # many losses default to alpha=1, meaning no weighting
-        choices.append([given[each.name]] if each.name in given else list(dict.fromkeys(options)))
+        choices.append(
+            [given[parameter.name]] if parameter.name in given else list(dict.fromkeys(options))
+        )
     for values in itertools.product(*choices):
-        yield tuple(zip((each.name for each in function.parameters), values, strict=True))
+        yield tuple(zip((parameter.name for parameter in function.parameters), values, strict=True))
 
 
 def functions_like(rows: bool, labelled: bool) -> list[Function]:
-    return [each for each in FUNCTIONS.values() if (each.rows, each.labelled) == (rows, labelled)]
+    return [
+        function
+        for function in FUNCTIONS.values()
+        if (function.rows, function.labelled) == (rows, labelled)
+    ]

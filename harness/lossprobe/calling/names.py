@@ -31,15 +31,15 @@ def _core(name: str) -> str:
     """`losses.py:StableBCEWithLogitsLoss.forward` is `bcewithlogits`."""
     parts = reversed(name.rpartition(":")[2].split("."))
     cores = (
-        "".join(word for word in map(str.lower, _WORDS.findall(each)) if word not in _ASIDES)
-        for each in parts
+        "".join(word for word in map(str.lower, _WORDS.findall(part)) if word not in _ASIDES)
+        for part in parts
     )
     return next(filter(None, cores), "")
 
 
 def only_meaning(name: str) -> Function | None:
     core = _core(name)
-    found = next((FUNCTIONS[each] for each in _ONLY if re.fullmatch(_ONLY[each], core)), None)
+    found = next((FUNCTIONS[key] for key in _ONLY if re.fullmatch(_ONLY[key], core)), None)
     # A softplus loss is built from softplus, with any sign or margin.
     built_on = found and not found.labelled and "loss" in name.rpartition(":")[2].lower()
     return None if built_on else found

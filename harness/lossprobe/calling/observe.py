@@ -73,7 +73,7 @@ def _first_look(
 
     def call() -> object:
         natives = caller.natives(typed(caller, probes))
-        return caller.raw(*((each[0] for each in natives) if convention.looped else natives))
+        return caller.raw(*((native[0] for native in natives) if convention.looped else natives))
 
     output = caller.guarded(call, caller.patience)
     values = output if isinstance(output, tuple) else (output,)
@@ -84,8 +84,8 @@ def _first_look(
     # Such as a metric's name and direction in LightGBM, or a dictionary of extras.
     numeric = [
         at
-        for at, each in enumerate(values)
-        if len(values) == 1 or not isinstance(each, str | bool | dict | None)
+        for at, value in enumerate(values)
+        if len(values) == 1 or not isinstance(value, str | bool | dict | None)
     ]
     guessed = (
         "_" if at not in numeric else f"#{at}" if at > numeric[0] else "value"

@@ -23,9 +23,9 @@ def other_paths(
         other = replace(first, label_type="float" if first.label_type == "index" else "index")
         labelled += [other] if _takes_labels(make, other, match) else []
     paths, untested = labelled[1:], []
-    for each in labelled if first.asks_reduction and hints.reduction is None else ():
+    for convention in labelled if first.asks_reduction and hints.reduction is None else ():
         try:
-            paths += _default_reduction(make, each, hints, match)
+            paths += _default_reduction(make, convention, hints, match)
         except BadOutput as error:
             untested = [f"its default reduction: {error}; --reduction none leaves it out"]
     return paths, untested

@@ -102,7 +102,9 @@ def _loader(candidate: Candidate, loaded_method: str | None) -> list[str]:
         return [
             *lines,
             "# A copy: the file cannot be imported.",
-            *_executed("\n".join(ast.unparse(each) for _, body in needed for each in body), name),
+            *_executed(
+                "\n".join(ast.unparse(statement) for _, body in needed for statement in body), name
+            ),
         ]
     if package:
         return [

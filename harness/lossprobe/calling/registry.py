@@ -19,7 +19,7 @@ class NotOffered(LossprobeError):
 
 
 def entry_points() -> dict[str, metadata.EntryPoint]:
-    return {each.name: each for each in metadata.entry_points(group="lossprobe.candidates")}
+    return {point.name: point for point in metadata.entry_points(group="lossprobe.candidates")}
 
 
 def is_installed(library: str) -> bool:
@@ -35,7 +35,7 @@ def check_name(name: str) -> None:
     if specs.is_file_spec(name) and not Path(name.rpartition(":")[0]).is_file():
         raise LossprobeError(f"there is no file {name.rpartition(':')[0]}")
     if ":" not in name and not is_ours(name) and name not in entry_points():
-        known = [*(each for names in BUILT_INS.values() for each in names), *LIBRARY_PACKAGES]
+        known = [*(name for names in BUILT_INS.values() for name in names), *LIBRARY_PACKAGES]
         close = difflib.get_close_matches(name, [*known, *entry_points()], 1)
         advice = f"did you mean {close[0]}?" if close else "`lossprobe list` shows the names"
         raise LossprobeError(f"there is no candidate called {name}; {advice}")

@@ -64,7 +64,7 @@ def run_campaign(
 
     run, settings = Run(), []
     for job, last in visits.items():
-        results = [each for each in map(store.result, last.keys) if each is not None]
+        results = [result for result in map(store.result, last.keys) if result is not None]
         run.results += results
         settings += [job.settings] * len(results)
         if last.error:
@@ -105,15 +105,17 @@ def _visit(
     for stream in streams:
         stream.conclude()  # what a kill interrupted
     while open_ := [
-        each
-        for each in streams
-        if not each.finished and (time.monotonic() < leave or not each.state.seconds)
+        stream
+        for stream in streams
+        if not stream.finished and (time.monotonic() < leave or not stream.state.seconds)
     ]:
-        min(open_, key=lambda each: each.staleness).advance()
+        min(open_, key=lambda stream: stream.staleness).advance()
         tick()
     for stream in streams:
         stream.conclude()
-    visit.keys = [each.key for each in streams if each.skipped is None]
-    visit.skipped += [each.skipped for each in streams if each.skipped is not None]
-    visit.staleness = min((each.staleness for each in streams if not each.finished), default=None)
+    visit.keys = [stream.key for stream in streams if stream.skipped is None]
+    visit.skipped += [stream.skipped for stream in streams if stream.skipped is not None]
+    visit.staleness = min(
+        (stream.staleness for stream in streams if not stream.finished), default=None
+    )
     return visit

@@ -20,7 +20,7 @@ def create_app(folder: Path, host: str) -> Flask:
 
     @app.get("/findings/<int:number>")
     def finding(number: int) -> str:
-        found = [each for each in store.overview().findings if each.number == number]
+        found = [finding for finding in store.overview().findings if finding.number == number]
         return html.render_finding(found[0]) if found else abort(404)
 
     @app.get("/report")

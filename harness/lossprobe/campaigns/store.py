@@ -69,8 +69,8 @@ class Reader:
 
     def _is_blank(self, database: sqlite3.Connection) -> bool:
         (application,), (schema,), (tables,) = (
-            database.execute(each).fetchone()
-            for each in (
+            database.execute(query).fetchone()
+            for query in (
                 "PRAGMA application_id",
                 "PRAGMA user_version",
                 "SELECT count(*) FROM sqlite_schema",

@@ -62,7 +62,7 @@ class Stream:
         samples = pool.map_or(
             [Sample(path.case) for path in prepared.paths], lambda _, why: str(why)
         )
-        sums = expected.function.rows or any(each.case.reduces for each in prepared.paths)
+        sums = expected.function.rows or any(path.case.reduces for path in prepared.paths)
         named = case.dtype_named and sums and expected.format.bits == 16  # see `is_beyond_format`
         behaviour = repr([samples, expected.scale, expected.guard, named])
         self.state = store.open_stream(
@@ -186,7 +186,7 @@ class Stream:
         tasks = self._sweep_tasks(-(-self._sizes["sweep"] // self._pool.size) * self._pool.size)
         collector.run(lambda: tasks)
         self.state.sweep_tasks += len(tasks)
-        self.state.swept_points += sum(each.points for each in tasks if isinstance(each, Sweep))
+        self.state.swept_points += sum(task.points for task in tasks if isinstance(task, Sweep))
 
     def _search(self, collector: Collector) -> None:
         state, settings, before = self.state, self._settings, self._yield()
@@ -194,8 +194,8 @@ class Stream:
         stored = tuple(witnesses.read(text) for _, text in known)
         tasks = [
             task
-            for each in self._prepared.paths
-            for task in witness_tasks(self._usual.labels, each.case, stored)
+            for path in self._prepared.paths
+            for task in witness_tasks(self._usual.labels, path.case, stored)
         ]
         for _ in range(1 if self._usual.exhaustive else self._sizes["search"]):
             seeded = replace(settings, seed=settings.seed + (state.search_rounds << 32))
@@ -220,13 +220,15 @@ class Stream:
                 (
                     cell.worst.error
                     for key, cell in cells
-                    if key.label_class == each and key.kind in SCORED
+                    if key.label_class == label_class and key.kind in SCORED
                 ),
                 default=0,
             )
-            for each in range(LABEL_CLASSES)
+            for label_class in range(LABEL_CLASSES)
         ]
-        return {key for key, _ in cells if key.kind != Kind.OK}, [f"{each:.2g}" for each in errors]
+        return {key for key, _ in cells if key.kind != Kind.OK}, [
+            f"{error:.2g}" for error in errors
+        ]
 
     def _combined(self, proven: set[int]) -> Tally:
         """In a proven class the sweep's counts are exact; a search adds only what it alone saw."""
@@ -237,8 +239,8 @@ class Stream:
                 (key.kind != Kind.OK or key.batched or key.path) and key not in self._swept.cells
             ):
                 tally.add(key, cell)
-        for each in set(range(LABEL_CLASSES)) - proven:
-            tally.histogram[each] += self._searched.histogram[each]
+        for label_class in set(range(LABEL_CLASSES)) - proven:
+            tally.histogram[label_class] += self._searched.histogram[label_class]
         return tally
 
     def conclude(self) -> None:
@@ -262,7 +264,8 @@ class Stream:
         texts: dict[str, list[str]] = {}
         for finding in result.findings:
             found = (
-                witnesses.write(each, result.dtype) for each in (finding.witness, finding.worst)
+                witnesses.write(witness, result.dtype)
+                for witness in (finding.witness, finding.worst)
             )
             texts.setdefault(identity_of(finding), []).extend(found)
         self.state.concluded = True

@@ -61,7 +61,10 @@ class Function:
         return ("value", "grad") if self.rows else ("value", "grad", "hess")
 
     def params(self, given: dict[str, float | None]) -> Params:
-        return tuple((each.name, given.get(each.name, each.default)) for each in self.parameters)
+        return tuple(
+            (parameter.name, given.get(parameter.name, parameter.default))
+            for parameter in self.parameters
+        )
 
 
 LABEL = Argument("z", "probs")
@@ -100,13 +103,15 @@ _TABLE = (
         parameters=(Parameter("base", None, (1.001, 1e12)),),
     ),
 )
-FUNCTIONS = {each.name: each for each in _TABLE}
+FUNCTIONS = {function.name: function for function in _TABLE}
 DEFAULT_FUNCTION = FUNCTIONS["bce-logits"]
 
 
 def taking(params: Iterable[str]) -> Function | None:
     """The first function that has all these parameters."""
-    return next((each for each in _TABLE if set(params) <= dict(each.params({})).keys()), None)
+    return next(
+        (function for function in _TABLE if set(params) <= dict(function.params({})).keys()), None
+    )
 
 
 def reference(

@@ -34,9 +34,9 @@ for command in (
 
 
 def main() -> None:
-    for each in (signal.SIGTERM, signal.SIGHUP):  # so that workers and scratch files go too
-        if signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
-            signal.signal(each, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that workers and scratch files go too
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here needs its threads
     status, message = COULD_NOT_RUN, None
     try:

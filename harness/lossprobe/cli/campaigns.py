@@ -28,7 +28,7 @@ store_option = click.option(
 @click.option(
     "--for", "duration", default="10m", metavar="TIME", help="such as 90s, 10m (the default) or 8h"
 )
-@with_options(*(each for each in MEASURING if each.name not in _ONE_OFF), *CALLING, *GATING)
+@with_options(*(option for option in MEASURING if option.name not in _ONE_OFF), *CALLING, *GATING)
 @baseline_option
 @out_option
 def fuzz(

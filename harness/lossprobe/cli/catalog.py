@@ -13,8 +13,8 @@ def list_() -> None:
 
     sections = {
         "Functions (--function), each with a naive and a stable built-in": {
-            name: "; --param ".join([each.summary, *(one.name for one in each.parameters)])
-            for name, each in FUNCTIONS.items()
+            name: "; --param ".join([function.summary, *(one.name for one in function.parameters)])
+            for name, function in FUNCTIONS.items()
         },
         "Built-in candidates for bce-logits, with logit x and label z": BUILT_INS["bce-logits"],
         "Libraries": {

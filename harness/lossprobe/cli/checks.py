@@ -33,7 +33,7 @@ def compare(candidates: tuple[str, ...], out: tuple[Path, ...], **flags: Any) ->
 
     output.check_paths(out)
     report = api.measure(
-        [api.job_for(each, parsed) for each in candidates or api.built_ins(parsed)]
+        [api.job_for(candidate, parsed) for candidate in candidates or api.built_ins(parsed)]
     )
     output.show(report, out)
     return COULD_NOT_RUN if report.run.unjudged else PASSED

@@ -15,10 +15,10 @@ Command = Callable[..., Any]
 
 def with_options(*table: options.Option) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
-        for each in reversed(table):
-            form: dict[str, Any] = {"metavar": each.metavar, "multiple": each.repeatable}
-            form = form if each.metavar else {"is_flag": True}
-            command = click.option(f"--{each.name}", help=each.help, **form)(command)
+        for function in reversed(table):
+            form: dict[str, Any] = {"metavar": function.metavar, "multiple": function.repeatable}
+            form = form if function.metavar else {"is_flag": True}
+            command = click.option(f"--{function.name}", help=function.help, **form)(command)
         return command
 
     return decorate

@@ -52,12 +52,12 @@ def conclude(report: Report, baseline: Baseline | None) -> int:
         "no longer measured": len(report.run.lapses),
         "not judged": len(report.run.unjudged),
         "with a hazard": sum(
-            any(each.is_hazard for each in one.findings) for one in report.results
+            any(finding.is_hazard for finding in one.findings) for one in report.results
         ),
         "skipped": len(report.run.skipped),
     }
     extras = "".join(f"; {count} {what}" for what, count in counts.items() if count)
-    failed = sum(bool(each.failures) for each in report.results)
+    failed = sum(bool(result.failures) for result in report.results)
     word = "PASSED" if report.passed else "FAILED"
     click.echo(f"\n{word}: {failed} of {len(report.results)} results fail the gate{extras}")
     return PASSED if report.passed else FAILED

@@ -186,7 +186,7 @@ def parse(
         if name not in OPTIONS:
             known = (
                 *also_known,
-                *(each.name if dashes else name for name, each in OPTIONS.items()),
+                *(option.name if dashes else name for name, option in OPTIONS.items()),
             )
             raise LossprobeError(f"{prefix}{key} is not an option{values.suggestion(key, known)}")
         if name in parsed:

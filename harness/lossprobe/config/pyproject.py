@@ -60,7 +60,7 @@ def _same(one: str, other: str) -> bool:
 
 def find() -> Config:
     paths = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    path = next((each for each in paths if each.is_file()), None)
+    path = next((path for path in paths if path.is_file()), None)
     return read(Path(os.path.relpath(path))) if path else Config()
 
 

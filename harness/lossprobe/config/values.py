@@ -74,13 +74,13 @@ def one_of(*choices: str) -> Parser:
 
 def _items(value: Any, separator: str) -> list[Any]:
     if isinstance(value, str):
-        return [each.strip() for each in value.split(separator)]
+        return [part.strip() for part in value.split(separator)]
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def several(each: Parser, most: int = 1024, distinct: bool = True) -> Parser:
+def several(parse_item: Parser, most: int = 1024, distinct: bool = True) -> Parser:
     def parse(value: Any) -> tuple[Any, ...]:
-        items = [each(item) for item in _items(value, ",")]
+        items = [parse_item(item) for item in _items(value, ",")]
         if not 0 < len(items) <= most:
             raise ValueError(f"takes from 1 to {most:,} values, not {len(items):,}")
         return tuple(dict.fromkeys(items) if distinct else items)
@@ -101,7 +101,7 @@ def interval(value: Any) -> tuple[float, float]:
     return low, high
 
 
-def assignments(each: Parser) -> Parser:
+def assignments(parse_value: Parser) -> Parser:
     def parse(value: Any) -> tuple[tuple[str, Any], ...]:
         pairs, texts = [], [value] if isinstance(value, str) else _items(value, "")
         if isinstance(value, Mapping):
@@ -113,7 +113,7 @@ def assignments(each: Parser) -> Parser:
             pairs.append((name.strip(), _Typed(setting.strip())))
         if not all(isinstance(name, str) and name.isidentifier() for name, _ in pairs):
             raise ValueError(f"must name a parameter, not {value!r}")
-        return tuple({name: each(setting) for name, setting in pairs}.items())
+        return tuple({name: parse_value(setting) for name, setting in pairs}.items())
 
     return parse
 

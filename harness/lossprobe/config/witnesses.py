@@ -17,8 +17,8 @@ class Given(NamedTuple):
 
 def at_text(witness: Witness, dtype: str) -> str:
     return ",".join(
-        numbers.row_text([each] if isinstance(each, str) else each, dtype)
-        for each in witness.inputs
+        numbers.row_text([input] if isinstance(input, str) else input, dtype)
+        for given in witness.inputs
     )
 
 

@@ -45,8 +45,8 @@ class ExactTrace:
     ) -> None:
         self._trace, self._output, self._mp, self._misses = trace, output, mp, misses
         needed = self._ancestors(_used)
-        self.live = [each for each in trace.nodes if each in needed]
-        self.seen = [each for each in self.live if not each.modelled]
+        self.live = [node for node in trace.nodes if node in needed]
+        self.seen = [node for node in self.live if not node.modelled]
         for node in self.live:
             if node.operation == "unknown":
                 raise Opaque(f"there is no exact model of its {node.name}", node)
@@ -86,7 +86,7 @@ class ExactTrace:
 
     def local(self, node: Node) -> Real:
         """What the operation should have given for the arguments that it got."""
-        return self._values({}, [*(each for each in self.live if each.modelled), node])[node]
+        return self._values({}, [*(node for node in self.live if node.modelled), node])[node]
 
     def blame(self) -> list[Blame]:
         """The first operation that does the damage, then those that carry it further."""
@@ -104,7 +104,7 @@ class ExactTrace:
                 "even in exact arithmetic the traced operations give another value, and no one of "
                 "them is the reason"
             )
-        tainted, later = {first[0].node}, {each.cause: each for each in first}
+        tainted, later = {first[0].node}, {blame.cause: blame for blame in first}
         for node in self.live:
             if not tainted.isdisjoint(_used(node)):
                 tainted.add(node)
@@ -115,30 +115,32 @@ class ExactTrace:
 
     def _depends_on_inputs(self) -> bool:
         """Compiled code fills an array unseen, and the values then look like constants."""
-        return any(each.operation == "input" for each in self._ancestors(lambda it: it.arguments))
+        return any(
+            ancestor.operation == "input" for ancestor in self._ancestors(lambda it: it.arguments)
+        )
 
     def _mishaps(self) -> list[Blame]:
         """Undefined steps, but for those inside a kernel that was seen to recover from them."""
-        spoiled = {each.step for each in self.seen if not math.isfinite(each.computed)}
-        found = (self._undefined(each) for each in self.live if each.step in spoiled)
-        return [each for each in found if each]
+        spoiled = {node.step for node in self.seen if not math.isfinite(node.computed)}
+        found = (self._undefined(node) for node in self.live if node.step in spoiled)
+        return [blame for blame in found if blame]
 
     def _blame_rounding(self, threshold: float) -> list[Blame]:
         def up_to(step: int, also: list[Node] = []) -> float:  # noqa: B006
             return self._outcome(
-                {each: each.computed for each in self.seen if each.step < step or each in also}
+                {node: node.computed for node in self.seen if node.step < step or node in also}
             )
 
-        steps = sorted({each.step for each in self.seen}, reverse=True)
+        steps = sorted({node.step for node in self.seen}, reverse=True)
         if len(steps) > _MOST_SCANNED:
-            steps = steps[bisect.bisect(steps, False, key=lambda each: up_to(each) < threshold) :]
-        step = next((each for each in steps if up_to(each) < threshold), None)
-        suspects = [each for each in self.seen if each.step == step]
+            steps = steps[bisect.bisect(steps, False, key=lambda step: up_to(step) < threshold) :]
+        step = next((step for step in steps if up_to(step) < threshold), None)
+        suspects = [node for node in self.seen if node.step == step]
         if step is None:
             return []
         if len(suspects) > 64:  # a running sum: the damage is spread over all of it
             suspects = suspects[-1:]
-        node = max(reversed(suspects), key=lambda each: up_to(step, [each]))
+        node = max(reversed(suspects), key=lambda suspect: up_to(step, [suspect]))
         if up_to(step, [node]) < threshold:  # it takes several: blame the one that tips it
             counts = (
                 n for n in range(len(suspects)) if up_to(step, suspects[: n + 1]) >= threshold
@@ -163,7 +165,7 @@ class ExactTrace:
 
     def _blame_magnified(self, node: Node) -> list[Blame]:
         """An ordinary rounding, which something later turns into a large error."""
-        sizes = sorted(abs(each.computed) for each in node.arguments)
+        sizes = sorted(abs(argument.computed) for argument in node.arguments)
         lopsided = node.operation in _SUMS and len(sizes) > 1 and sizes[0] * _LOPSIDED <= sizes[-1]
         saturated = node.name in _SATURATING and abs(node.computed) > 1 - 1 / _LOPSIDED
         blames = []
@@ -181,13 +183,13 @@ class ExactTrace:
 
         nudged = self._values({node: node.computed})
 
-        def drift(each: Node) -> Real:
-            exact = self.exact.get(each, 0)
-            return abs(nudged[each] / exact - 1) if exact and each in nudged else 0
+        def drift(later: Node) -> Real:
+            exact = self.exact.get(later, 0)
+            return abs(nudged[later] / exact - 1) if exact and later in nudged else 0
 
-        def gain(each: Node) -> Real:
-            before = max(map(drift, _used(each)), default=0)
-            return drift(each) / before if before and self._mp.isfinite(drift(each)) else 0
+        def gain(later: Node) -> Real:
+            before = max(map(drift, _used(later)), default=0)
+            return drift(later) / before if before and self._mp.isfinite(drift(later)) else 0
 
         magnifier = max(self.live, key=gain)
         if gain(magnifier) > 2:
@@ -212,7 +214,7 @@ class ExactTrace:
         ]
 
     def _undefined(self, node: Node) -> Blame | None:
-        values = [each.computed for each in _used(node)]
+        values = [used.computed for used in _used(node)]
         if (
             any(map(math.isnan, values))
             or math.isfinite(node.computed)
@@ -241,13 +243,15 @@ class ExactTrace:
         if not self._mp.isfinite(self.exact.get(self._output, 0)):
             # With an infinite input or a probability of 0, the exact values are infinite too.
             mishaps = self._mishaps()
-            return [each for each in mishaps if math.isnan(each.node.computed)][:1] or mishaps[:1]
+            return [mishap for mishap in mishaps if math.isnan(mishap.node.computed)][
+                :1
+            ] or mishaps[:1]
         everything = self._trace.nodes
-        detours = [each for each in map(_detour, everything) if each]
+        detours = [detour for detour in map(_detour, everything) if detour]
         for chosen in (
-            *([each] for each in detours),
+            *([detour] for detour in detours),
             *(
-                [each for each in detours if each[0].cause == cause]
+                [detour for detour in detours if detour[0].cause == cause]
                 for cause in ("clamp", "epsilon")
             ),
         ):
@@ -255,14 +259,15 @@ class ExactTrace:
                 # Of several that must all go, the one whose removal matters most.
                 return [
                     min(
-                        chosen, key=lambda each: self._outcome({each[0].node: each[1]}, everything)
+                        chosen,
+                        key=lambda detour: self._outcome({detour[0].node: detour[1]}, everything),
                     )[0]
                 ]
         # A derivative's trace holds only the consequences of the forward step.
-        if any(each.backward for each in everything):
-            forward = [each for each in everything if not each.backward]
-            for node in (each for each in forward if not each.modelled):
-                values = [each.computed for each in node.arguments]
+        if any(node.backward for node in everything):
+            forward = [node for node in everything if not node.backward]
+            for node in (step for step in forward if not step.modelled):
+                values = [argument.computed for argument in node.arguments]
                 if (node.operation == "abs" and values[0] == 0) or (
                     node.operation in _EXTREMA and values == [0, 0]
                 ):
@@ -293,8 +298,8 @@ def _is_constant(node: Node) -> bool:
 
 def _detour(node: Node) -> tuple[Blame, Node] | None:
     """A way in which the node departs from the plain formula, and the node that it should equal."""
-    constants = [each for each in node.arguments if _is_constant(each)]
-    others = [each for each in node.arguments if each not in constants]
+    constants = [argument for argument in node.arguments if _is_constant(argument)]
+    others = [argument for argument in node.arguments if argument not in constants]
     chosen = node.modelled or not node.backward  # autodiff only repeats the forward choice
     if node.operation == "where" and chosen and node.arguments[1] in others:
         cause = "clamp" if node.arguments[0] in constants else "branch"

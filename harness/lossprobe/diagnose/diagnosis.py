@@ -60,7 +60,7 @@ class Diagnose:
             place = reason.node and reason.node.source and f" at {_place(reason.node)}"
             diagnosis.untraced = f"{reason}{place or ''}"
         if exact_trace:
-            diagnosis.operations = self._operations(exact_trace, {each.node for each in blames})
+            diagnosis.operations = self._operations(exact_trace, {blame.node for blame in blames})
         diagnosis.causes = [
             Cause(cause, node.name, _place(node), _code(node), node.step, reason)
             for node, cause, reason in blames
@@ -107,7 +107,7 @@ class Diagnose:
                 "one operation at a time it gives another result, so its compiler has a part in it"
             )
 
-        sizes = [abs(each) for each in example.values[0] if math.isfinite(each)]
+        sizes = [abs(value) for value in example.values[0] if math.isfinite(value)]
         reach = max(sizes, default=0) if example.is_scalar else np.ptp([0, *sizes]) * 2
         mp = context(
             _SPARE_BITS
@@ -134,15 +134,17 @@ class Diagnose:
     def _operations(self, exact_trace: ExactTrace, blamed: set[Node]) -> list[Operation]:
         """For each step, the element that is blamed, or else the one with the largest error."""
         steps: dict[int, Operation] = {}
-        blamed_steps = {each.step for each in blamed if not each.modelled}
+        blamed_steps = {node.step for node in blamed if not node.modelled}
         for node in exact_trace.seen:
             if node.step in blamed_steps and node not in blamed:
                 continue
             exact, name = exact_trace.exact[node], node.format.name
             finite = math.isfinite(node.computed) and context().isfinite(exact)
             arguments = [
-                numbers.shortest(each.computed, each.format.name if each.step > 0 else name)
-                for each in node.operands()
+                numbers.shortest(
+                    operand.computed, operand.format.name if operand.step > 0 else name
+                )
+                for operand in node.operands()
             ]
             listed = arguments[:1] if node.operation == "where" else arguments
             listed = listed if len(listed) <= 3 else [*listed[:2], "..."]

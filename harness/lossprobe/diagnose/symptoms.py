@@ -26,8 +26,8 @@ def plateau(
 
     end = float(point.position > centre)
     further = [
-        end + (point.position - end) / each if of_probabilities else point.position * each
-        for each in _FURTHER
+        end + (point.position - end) / factor if of_probabilities else point.position * factor
+        for factor in _FURTHER
     ]
     finite = [x for x in snap(further, format).tolist() if math.isfinite(x)]
     if not all(map(is_flat, [point.position, *finite])) or is_flat(centre):

@@ -23,11 +23,11 @@ def accept(
     margins = baseline.grouped(at_half_budget)
     for key, alike in baseline.grouped(results).items():
         real, near = (
-            [each for result in group for each in result.findings]
+            [finding for result in group for finding in result.findings]
             for group in (alike, margins[key])
         )
         # No budget moves the line of what is material, so the second run's harm is as real.
-        real += [each for each in near if each.verdict in ("wrong", "broken")]
+        real += [found for found in near if found.verdict in ("wrong", "broken")]
         groups = defaultdict(list)
         for finding in (*real, *near):
             if strict or finding.sets_verdict:
@@ -38,12 +38,12 @@ def accept(
         ]
         budget = alike[0].budget
         needed = [
-            each
-            for each in accepted
-            if each.witnesses or not clearly_larger(budget, each.max_ulp, key[2])
+            region
+            for region in accepted
+            if region.witnesses or not clearly_larger(budget, region.max_ulp, key[2])
         ]
-        labels = sorted({each.label_class for result in alike for each in result.by_label})
-        paths = sorted({each for result in alike for each in result.paths})
+        labels = sorted({summary.label_class for result in alike for summary in result.by_label})
+        paths = sorted({path for result in alike for path in result.paths})
         harm = {at: share for result in alike for at, share in result.harm.items()}
         baseline.entries[key] = BaselineEntry(*key, labels, needed, paths, harm)  # type: ignore[arg-type]
 
@@ -52,7 +52,7 @@ def _accepted(
     kind: str, labels: Any, group: list[Finding], real: list[Finding], result: Result
 ) -> Accepted:
     spans: list[list[float]] = []
-    for low, high in sorted([*map(float.fromhex, each.range)] for each in group):
+    for low, high in sorted([*map(float.fromhex, finding.range)] for finding in group):
         if spans and (low <= spans[-1][1] or math.isnan(low)):
             spans[-1][1] = max(spans[-1][1], high)
         else:
@@ -61,12 +61,12 @@ def _accepted(
         kind,
         labels,
         [":".join(numbers.shortest(end, result.dtype) for end in span) for span in spans],
-        float(numbers.ulps(max(each.worst.ulp for each in group))),
+        float(numbers.ulps(max(finding.worst.ulp for finding in group))),
         sorted(
             {
-                witnesses.write(each.witness, result.dtype)
-                for each in group
-                if any(each is other for other in real)
+                witnesses.write(finding.witness, result.dtype)
+                for finding in group
+                if any(finding is other for other in real)
             }
         ),
     )

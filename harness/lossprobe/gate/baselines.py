@@ -101,9 +101,12 @@ class Baseline:
                 if not 0 < abs(entry.pin.scale) < math.inf:
                     raise ValueError(f"{entry.function} has no usable factor")
                 values.one_of(*FORMATS)(entry.dtype)
-                for each in entry.accepted:
-                    values.one_of(*VERDICT_OF_KIND)(each.kind)
-                    list(map(ends_of, each.ranges)), list(map(witnesses.read, each.witnesses))
+                for accepted in entry.accepted:
+                    values.one_of(*VERDICT_OF_KIND)(accepted.kind)
+                    (
+                        list(map(ends_of, accepted.ranges)),
+                        list(map(witnesses.read, accepted.witnesses)),
+                    )
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise LossprobeError(f"{self.path} is not a usable baseline: {error}") from None
 
@@ -138,11 +141,13 @@ class Baseline:
         """The jobs with their stored witnesses, and held to their function where it is clear."""
         applied = []
         for job in jobs:
-            entries = [each for each in self.entries.values() if self.is_asked_for(each, job)]
-            rivals = {other for other in jobs for each in entries if self.is_asked_for(each, other)}
+            entries = [entry for entry in self.entries.values() if self.is_asked_for(entry, job)]
+            rivals = {
+                other for other in jobs for entry in entries if self.is_asked_for(entry, other)
+            }
             pin = None
-            if pinning and len({each.function for each in entries}) == len(rivals) == 1:
-                pin = max((each.pin for each in entries), key=lambda each: each.soft)
+            if pinning and len({entry.function for entry in entries}) == len(rivals) == 1:
+                pin = max((entry.pin for entry in entries), key=lambda pinned: pinned.soft)
                 pin = pin._replace(function=job.settings.function or pin.function)
             settings = replace(job.settings, baselined=True)
             applied.append(Job(job.candidate, settings, self.witnesses_of(job.candidate.name), pin))
@@ -153,7 +158,11 @@ class Baseline:
             (
                 entry.dtype,
                 entry.quantity,
-                tuple(witnesses.read(text) for each in entry.accepted for text in each.witnesses),
+                tuple(
+                    witnesses.read(text)
+                    for accepted in entry.accepted
+                    for text in accepted.witnesses
+                ),
             )
             for entry in self.entries.values()
             if entry.candidate == self.name_of(candidate)

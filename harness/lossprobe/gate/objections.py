@@ -31,21 +31,21 @@ def objection(baseline: Baseline, result: Result, finding: Finding) -> str | Non
     kinds = {finding.kind, *_LESSER.get(finding.kind, ())}
     kinds |= version_1.former_kinds(finding, result) if old else set()
     known = [
-        each
-        for each in entry.accepted
-        if each.kind in kinds
-        and each.labels == labels_of(finding)
-        and (each.witnesses or finding.verdict not in ("wrong", "broken"))
+        accepted
+        for accepted in entry.accepted
+        if accepted.kind in kinds
+        and accepted.labels == labels_of(finding)
+        and (accepted.witnesses or finding.verdict not in ("wrong", "broken"))
     ]
     if not known:
         return "a new kind"
-    ranges = [text for each in known for text in each.ranges]
+    ranges = [text for region in known for text in region.ranges]
     if old and version_1.comes_nearer(finding, result, known):
         return "harm at a milder input"
     rows = isinstance(finding.witness.inputs[0], list)
     if not (old and rows) and not _covered(finding, result, list(map(ends_of, ranges))):
         return f"a wider region than {' and '.join(ranges)}"
-    accepted = max(each.max_ulp for each in known)
+    accepted = max(region.max_ulp for region in known)
     comparable = not finding.is_note and not (old and version_1.has_new_error(finding))
     error = finding.worst.ulp
     if rows and not old and not finding.witness.batch:
@@ -66,7 +66,7 @@ def growth(baseline: Baseline, result: Result) -> str | None:
     def text(share: float | None) -> str:
         return "no answer" if share is None else f"off by {share:.2%}" if share else "no harm"
 
-    for at, now in sorted(result.harm.items(), key=lambda each: (len(each[0]), each[0])):
+    for at, now in sorted(result.harm.items(), key=lambda item: (len(item[0]), item[0])):
         before = entry.harm.get(at, 0.0)
         if before is not None and (now is None or now > _GROWTH * max(before, least)):
             return f"more harm at {at} ({text(now)}, and the baseline has {text(before)})"
@@ -75,16 +75,20 @@ def growth(baseline: Baseline, result: Result) -> str | None:
 
 def gone(baseline: Baseline, results: Sequence[Result], strict: bool) -> Iterator[str]:
     for key, alike in baseline.grouped(results).items():
-        tested = {each.label_class for result in alike for each in result.by_label}
-        found = {(each.kind, labels_of(each)) for result in alike for each in result.findings}
-        for each in baseline.entries[key].accepted if key in baseline.entries else ():
-            counted = each.witnesses and (strict or VERDICT_OF_KIND[each.kind] != "accurate")
+        tested = {summary.label_class for result in alike for summary in result.by_label}
+        found = {
+            (finding.kind, labels_of(finding)) for result in alike for finding in result.findings
+        }
+        for accepted in baseline.entries[key].accepted if key in baseline.entries else ():
+            counted = accepted.witnesses and (
+                strict or VERDICT_OF_KIND[accepted.kind] != "accurate"
+            )
             if (
                 counted
-                and each.labels in (*tested, "batch")
-                and (each.kind, each.labels) not in found
+                and accepted.labels in (*tested, "batch")
+                and (accepted.kind, accepted.labels) not in found
             ):
-                yield f"{' '.join(key)}: {each.kind} at labels {each.labels}"
+                yield f"{' '.join(key)}: {accepted.kind} at labels {accepted.labels}"
 
 
 def _covered(finding: Finding, result: Result, known: list[tuple[float, float]]) -> bool:

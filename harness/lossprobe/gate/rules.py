@@ -27,9 +27,11 @@ def apply(run: Run, settings: Sequence[Settings], baseline: Baseline | None = No
         result.failures = []
         entry = baseline.entries.get(baseline.key_of(result)) if baseline else None
         old = entry is not None and entry.is_of_version_1
-        if old and any(each != "reduction none" for each in result.paths):
+        if old and any(path != "reduction none" for path in result.paths):
             outcome.unpinned.append(f"{result.candidate}: {'; '.join(result.paths)}")
-        gated = [each for each in result.findings if _is_gated(each, own, baseline is not None)]
+        gated = [
+            finding for finding in result.findings if _is_gated(finding, own, baseline is not None)
+        ]
         for finding in gated:
             statement = f"{finding.kind}: {wording.statement(finding, result)}"
             objection = objections.objection(baseline, result, finding) if baseline else ""
@@ -50,7 +52,7 @@ def apply(run: Run, settings: Sequence[Settings], baseline: Baseline | None = No
             result.failures.append(grown)
     if baseline:
         outcome.gone = list(
-            objections.gone(baseline, run.results, any(each.strict for each in settings))
+            objections.gone(baseline, run.results, any(setting.strict for setting in settings))
         )
     return outcome
 
@@ -92,17 +94,17 @@ def lapses(run: Run, jobs: Sequence[Job], baseline: Baseline, whole_project: boo
         if (entry := baseline.entries.get(key)) is None:
             continue
         asked = _asked(jobs, baseline, entry)
-        tested = {each.label_class for result in results for each in result.by_label}
-        if any(not each.labels and not each.inputs for each in asked):
+        tested = {summary.label_class for result in results for summary in result.by_label}
+        if any(not settings.labels and not settings.inputs for settings in asked):
             found += [
-                f"{' '.join(key)} is no longer measured at labels {each}"
-                for each in entry.labels
-                if each not in tested
+                f"{' '.join(key)} is no longer measured at labels {label}"
+                for label in entry.labels
+                if label not in tested
             ]
-        paths = [*dict.fromkeys(each for result in results for each in result.paths)]
+        paths = [*dict.fromkeys(path for result in results for path in result.paths)]
         # A flag that picks one path excuses the others, but not a change in the one that it picks.
-        picked = any(each.hints.reduction or each.hints.label_type for each in asked)
-        lost = [each for each in entry.paths if each not in paths]
+        picked = any(settings.hints.reduction or settings.hints.label_type for settings in asked)
+        lost = [path for path in entry.paths if path not in paths]
         if lost and not (picked and set(paths) <= set(entry.paths)):
             found.append(
                 f"{' '.join(key)} had {'; '.join(lost)} in the baseline, and now has "

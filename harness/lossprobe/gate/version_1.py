@@ -43,10 +43,10 @@ def has_new_error(finding: Finding) -> bool:
 
 def comes_nearer(finding: Finding, result: Result, known: Sequence[Accepted]) -> bool:
     """By the witnesses, which were the simplest inputs with no answer or with a gross error."""
-    inputs = [witnesses.read(text)[0][0] for each in known for text in each.witnesses]
+    inputs = [witnesses.read(text)[0][0] for accepted in known for text in accepted.witnesses]
     if not inputs or finding.witness.batch or result.variable == "p":
         return False
-    before, now = min(max(map(abs, each)) for each in inputs), finding.witness.inputs[0]
+    before, now = min(max(map(abs, given)) for given in inputs), finding.witness.inputs[0]
     if isinstance(now, list):  # shrinking a row can stop far from the onset, so only the ordinary
         size = float.fromhex(finding.range[0])
         return finding.verdict == "broken" and 8 * max(size, 1) <= min(before, 32)

@@ -46,10 +46,12 @@ def contracted(
     **place: Any,
 ) -> Nodes:
     """`contract` is the NumPy function that does the same to the operands."""
-    symbols = (shaped([_Symbol((node,)) for node in each.flat], each.shape) for each in operands)
-    sums = [list(each.terms()) for each in np.ravel(contract(*symbols))]
+    symbols = (
+        shaped([_Symbol((node,)) for node in operand.flat], operand.shape) for operand in operands
+    )
+    sums = [list(symbol.terms()) for symbol in np.ravel(contract(*symbols))]
     factors = np.array(sums, object)  # by result, term and factor
-    values = np.reshape([each.computed for each in factors.flat], factors.shape)
+    values = np.reshape([node.computed for node in factors.flat], factors.shape)
     with trace.modelling(name):
         products = trace.reduction(
             "product", factors, -1, values.prod(axis=-1).astype(result.dtype), **place

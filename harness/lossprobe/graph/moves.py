@@ -18,16 +18,16 @@ def moved(rerun: Rerun, operands: Sequence[Nodes], result: Array) -> Nodes | Non
     """None if the operation computes something."""
     values = result.astype(np.float64).ravel().tolist()
     varying = dict.fromkeys(
-        node for each in operands for node in each.flat if node.operation != "constant"
+        node for operand in operands for node in operand.flat if node.operation != "constant"
     )
     if not varying:
-        return shaped([Node("constant", each) for each in values], result.shape)
+        return shaped([Node("constant", value) for value in values], result.shape)
     # Between 1/4 and 3/4, where no function saturates, and exact in float32.
     odd = 2 * np.random.default_rng(0).choice(1 << 22, len(varying), replace=False) + 1
     tags = dict(zip(varying, (0.25 + odd / 2**24).tolist(), strict=True))
     stand_ins = [
-        np.reshape([tags.get(node, node.computed) for node in each.flat], each.shape)
-        for each in operands
+        np.reshape([tags.get(node, node.computed) for node in operand.flat], operand.shape)
+        for operand in operands
     ]
     try:
         tagged = np.asarray(rerun(stand_ins), np.float64).reshape(result.shape).ravel()
@@ -39,5 +39,5 @@ def moved(rerun: Rerun, operands: Sequence[Nodes], result: Array) -> Nodes | Non
         by_tag.get(tag) or Node("constant", constant)
         for tag, constant in zip(tagged.tolist(), rounded.tolist(), strict=True)
     ]
-    agrees = all(map(same, (each.computed for each in nodes), values))
+    agrees = all(map(same, (node.computed for node in nodes), values))
     return shaped(nodes, result.shape) if agrees else None

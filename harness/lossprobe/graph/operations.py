@@ -27,7 +27,7 @@ def _log_sum_exp(mp: Context, *values: Real) -> Real:
     *others, largest = sorted(values)
     if not mp.isfinite(largest):
         return largest
-    return largest + mp.log1p(mp.fsum(mp.exp(each - largest) for each in others))
+    return largest + mp.log1p(mp.fsum(mp.exp(path - largest) for path in others))
 
 
 def _relative_entropy(mp: Context, a: Real, b: Real) -> Real:
@@ -71,7 +71,7 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "erf": lambda mp, a: mp.erf(a),
     "erfc": lambda mp, a: mp.erfc(a),
     "maximum": _largest,
-    "minimum": lambda mp, *values: -_largest(mp, *(-each for each in values)),
+    "minimum": lambda mp, *values: -_largest(mp, *(-value for value in values)),
     "sum": lambda mp, *values: mp.fsum(values),
     "mean": lambda mp, *values: mp.fsum(values) / len(values),
     "product": lambda mp, *values: mp.fprod(values),

@@ -59,7 +59,7 @@ class Node:
                 pending += reversed(node.arguments)
         if not inside:
             return found
-        return [each for each in dict.fromkeys(found) if each.operation != "constant"]
+        return [node for node in dict.fromkeys(found) if node.operation != "constant"]
 
 
 def same(left: float, right: float) -> bool:
@@ -84,8 +84,8 @@ class Trace:
     def leaves(self, values: Any, operation: str = "constant") -> Nodes:
         floats = np.asarray(values).astype(np.float64)
         self._spend(floats.size)
-        made = {each.hex(): Node(operation, each) for each in floats.ravel().tolist()}
-        return shaped([made[each.hex()] for each in floats.ravel().tolist()], floats.shape)
+        made = {value.hex(): Node(operation, value) for value in floats.ravel().tolist()}
+        return shaped([made[value.hex()] for value in floats.ravel().tolist()], floats.shape)
 
     def renewed(self, nodes: Nodes, values: Array) -> Nodes:
         """Constants take the place of nodes that are missing, or whose value was changed unseen."""
@@ -101,20 +101,20 @@ class Trace:
         floats = values.astype(np.float64).ravel().tolist()
         for source in sources:
             if source.size == len(floats) and all(
-                map(same, (each.computed for each in source.flat), floats)
+                map(same, (node.computed for node in source.flat), floats)
             ):
                 return source.reshape(values.shape)
         by_value = {
-            each.computed.hex(): each for source in reversed(sources) for each in source.flat
+            node.computed.hex(): node for source in reversed(sources) for node in source.flat
         }
         return shaped(
-            [by_value.get(each.hex()) or Node("constant", each) for each in floats], values.shape
+            [by_value.get(value.hex()) or Node("constant", value) for value in floats], values.shape
         )
 
     def elementwise(
         self, name: str, arguments: Sequence[Nodes], result: Array, **place: Any
     ) -> Nodes:
-        columns = [np.broadcast_to(each, result.shape).ravel() for each in arguments]
+        columns = [np.broadcast_to(argument, result.shape).ravel() for argument in arguments]
         return self._add(name, list(zip(*columns, strict=True)), result, **place)
 
     def reduction(
@@ -131,7 +131,7 @@ class Trace:
         )
         last = np.moveaxis(argument, axes, range(-len(axes), 0)) if argument.ndim else argument
         return self._add(
-            name, [(*start, *each) for each in last.reshape(result.size, -1)], result, **place
+            name, [(*start, *terms) for terms in last.reshape(result.size, -1)], result, **place
         )
 
     def selection(
@@ -142,7 +142,7 @@ class Trace:
 
     def overwritten(self, before: Nodes, after: Nodes, result: Array, **place: Any) -> Nodes:
         """Writing over a computed element chooses between two values, as `where` does."""
-        computed = np.reshape([each.operation != "constant" for each in before.flat], before.shape)
+        computed = np.reshape([node.operation != "constant" for node in before.flat], before.shape)
         chosen, nodes = computed & (before != after), after.copy()
         if chosen.any():
             branches = after[chosen], before[chosen]

@@ -45,7 +45,9 @@ class InputFile:
         self.name, self._keys = name, list[str]()
         try:
             self._inputs, self._labels = self._find(Path(name), scratch)
-            arrays = [each.open() for each in (self._inputs, self._labels) if each is not None]
+            arrays = [
+                stored.open() for stored in (self._inputs, self._labels) if stored is not None
+            ]
         except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             cause = getattr(error, "strerror", None) or error
             if "pickle" in str(cause) or "Python objects" in str(cause):
@@ -71,7 +73,9 @@ class InputFile:
             first, second = self._choose(list(fields))
             return Stored(path, first), Stored(path, second) if second else None
         with zipfile.ZipFile(path) as archive:
-            members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+            members = {
+                member.filename.removesuffix(".npy"): member for member in archive.infolist()
+            }
 
             def unpack(key: str) -> Stored:
                 """An archive cannot be mapped, so its arrays are copied out."""
@@ -89,7 +93,7 @@ class InputFile:
 
     def _choose(self, keys: list[str]) -> tuple[str, str | None]:
         def matching(pattern: str) -> list[str]:
-            return [each for each in keys if re.fullmatch(pattern, each, re.IGNORECASE)]
+            return [key for key in keys if re.fullmatch(pattern, key, re.IGNORECASE)]
 
         inputs = matching(_INPUT_NAMES[0]) or matching(_INPUT_NAMES[1]) * (len(keys) == 2)
         labels = matching(_LABEL_NAMES[0]) or matching(_LABEL_NAMES[1])
@@ -121,7 +125,9 @@ class InputFile:
                 f"{self.name} holds {self._keys[0]}, but {function.name} takes {takes}"
             )
         if name == "arr_0" and self._labels is not None:
-            first, second = (each.open().flat[:_SAMPLE] for each in (self._inputs, self._labels))
+            first, second = (
+                stored.open().flat[:_SAMPLE] for stored in (self._inputs, self._labels)
+            )
             if np.isin(first, (0, 1)).all() and (second % 1).any():
                 raise LossprobeError(
                     f"{self.name} seems to hold the labels first: name the arrays logits and labels"

@@ -30,16 +30,18 @@ def hard_points(format: Format, domain: Interval) -> Floats:
     """Most telling first, so that a small budget can take a prefix. NaN is not among them."""
     limits = [format.largest, format.smallest, format.smallest_normal, 1.0, 0.5]
     thresholds = [
-        abs(math.log(each))
+        abs(math.log(limit))
         for source in (format, *FORMATS.values())  # code borrows other formats' cut-offs
-        for each in (
+        for limit in (
             source.largest,
             source.smallest_normal,
             source.smallest,
             *(2.0 ** (source.precision + extra) for extra in (-1, 0, 1)),
         )
     ]
-    thresholds += [each + math.log(2) for each in thresholds] + [each / 2 for each in thresholds]
+    thresholds += [threshold + math.log(2) for threshold in thresholds] + [
+        threshold / 2 for threshold in thresholds
+    ]
     round_numbers = [*range(2, 41), *range(45, 111, 5), 200, 250, 500, 700, 709, 710, 750, 1000]
     decades = 10.0 ** np.arange(-16, 17)
     binades = 2.0 ** np.arange(format.emin, format.emax + 1, 1 if format.bits < 64 else 16)
@@ -104,7 +106,7 @@ def listed_soft_labels(format: Format) -> tuple[float, ...]:
     below_one = float(step(1.0, -1, format))
     wanted = [below_one, format.smallest, 0.1, 0.9, 0.5, 0.3, 0.75, 0.95, 0.99, 0.999, 0.01, 0.001]
     wanted += [1 - below_one, format.smallest_normal, 0.05, 0.999999]
-    return tuple(dict.fromkeys(each for each in snap(wanted, format).tolist() if 0 < each < 1))
+    return tuple(dict.fromkeys(label for label in snap(wanted, format).tolist() if 0 < label < 1))
 
 
 def swept_soft_labels(format: Format) -> tuple[float, ...]:

@@ -49,7 +49,7 @@ def _cell_statements(source: str, label: str) -> list[ast.stmt]:
         return []
 
     def as_python(match: re.Match[str]) -> str:
-        indent, name, command = (each or "" for each in match.groups())
+        indent, name, command = (group or "" for group in match.groups())
         unknown = name or command.startswith(("%run", "%store", "%load "))
         code = f"{UNREADABLE}('a magic', {name or '*'!r})" if unknown else "pass"
         return indent + code + "\n" * command.count("\n")

@@ -29,7 +29,7 @@ def definitions_for(name: str, cells: list[Statements]) -> list[Statements]:
     """
     statements = [statement for _, body in cells for statement in body]
     labels = {statement: label for label, body in cells for statement in body}
-    effects = [effects_of(each) for each in statements]
+    effects = [effects_of(statement) for statement in statements]
     kept: set[ast.stmt] = set()
     needed: set[str] = set()
 
@@ -68,7 +68,7 @@ def definitions_for(name: str, cells: list[Statements]) -> list[Statements]:
 
     def keep_star_imports(used: str) -> None:
         if used not in __builtins__:  # type: ignore[operator]
-            kept.update(each for each in statements if "*" in effects_of(each)[0])
+            kept.update(statement for statement in statements if "*" in effects_of(statement)[0])
 
     if not need(name, len(statements)):
         raise LossprobeError(f"no statement that can be read defines {name}")
@@ -82,7 +82,11 @@ def definitions_for(name: str, cells: list[Statements]) -> list[Statements]:
             or (isinstance(call, ast.Call) and _SETTINGS.search(ast.unparse(call.func)))
         ):
             keep(at)
-    functions = {each.name: each for each in statements if isinstance(each, ast.FunctionDef)}
+    functions = {
+        statement.name: statement
+        for statement in statements
+        if isinstance(statement, ast.FunctionDef)
+    }
     settled = 0
     while settled != (settled := len(kept)):
         live: dict[str, ast.stmt] = {}  # each name that the loss sees, and what bound it
@@ -97,12 +101,14 @@ def definitions_for(name: str, cells: list[Statements]) -> list[Statements]:
             aliased = isinstance(
                 getattr(statement, "value", None), ast.Name | ast.Attribute | ast.Subscript
             )
-            sources = [live[each] for each in reads(statement) & live.keys() if aliased]
-            for each in bound:
-                live.pop(each, None)
+            sources = [live[read] for read in reads(statement) & live.keys() if aliased]
+            for defined in bound:
+                live.pop(defined, None)
                 if statement in kept or any(map(is_mutable, sources)):
-                    live[each] = statement
-    return [(label, [each for each in body if each in kept]) for label, body in cells]
+                    live[defined] = statement
+    return [
+        (label, [statement for statement in body if statement in kept]) for label, body in cells
+    ]
 
 
 def standalone_source(name: str, source: str) -> str:
@@ -111,8 +117,8 @@ def standalone_source(name: str, source: str) -> str:
     ((_, statements),) = definitions_for(name, [("", ast.parse(source).body)])
     imports: list[str] = []
     others: list[str] = []
-    for each in statements:
-        first = min(node.lineno for node in (each, *getattr(each, "decorator_list", ())))
-        text = "\n".join(lines[first - 1 : each.end_lineno])
-        (imports if isinstance(each, ast.Import | ast.ImportFrom) else others).append(text)
+    for statement in statements:
+        first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+        text = "\n".join(lines[first - 1 : statement.end_lineno])
+        (imports if isinstance(statement, ast.Import | ast.ImportFrom) else others).append(text)
     return "\n\n\n".join(filter(None, ["\n".join(imports), *others])) + "\n"

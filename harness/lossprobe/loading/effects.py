@@ -35,13 +35,13 @@ def hidden_change(
         for bound, changed in map(effects_of, statement.body):
             if touched := (bound - {name} | changed) & live.keys():
                 return f"the change to {min(touched)} in the main block"
-    mutable = {each for each, binding in live.items() if is_mutable(binding)}
+    mutable = {name for name, binding in live.items() if is_mutable(binding)}
     for node in top_level(statement):
         if not isinstance(node, ast.Call):
             continue
         called = ast.unparse(node.func)
         if called == UNREADABLE:
-            cause, names = (ast.literal_eval(each) for each in node.args)
+            cause, names = (ast.literal_eval(arg) for arg in node.args)
             if live.keys() & names.split() or (names == "*" and any(map(_is_own, live.values()))):
                 return str(cause)
         elif called in ("exec", "globals") and any(map(_is_own, live.values())):
@@ -52,10 +52,10 @@ def hidden_change(
         # A call whose result is dropped is made for its effect.
         call = node.value if isinstance(node, ast.Expr) else None
         if isinstance(call, ast.Call) and not _HARMLESS.search(called := ast.unparse(call.func)):
-            given = [*call.args, *(each.value for each in call.keywords)] * (
+            given = [*call.args, *(keyword.value for keyword in call.keywords)] * (
                 called not in functions
             )
-            objects = {each.id for each in given if isinstance(each, ast.Name)} - {name}
+            objects = {argument.id for argument in given if isinstance(argument, ast.Name)} - {name}
             if touched := (objects | {_root(call.func)} - {called}) & mutable:
                 return f"what {called}() does to {min(touched)}"
     return None
@@ -70,15 +70,18 @@ def _changed_by(call: ast.Call, functions: dict[str, ast.FunctionDef], seen: set
     function = functions.get(ast.unparse(call.func))
     if function is None or function.name in seen:
         return set()
-    nodes, effects = list(ast.walk(function)), [effects_of(each) for each in function.body]
-    declared = {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
-    bound, changed = (set[str]().union(*each) for each in zip(*effects, strict=True))
-    for inner in (each for each in nodes if isinstance(each, ast.Call)):
+    nodes, effects = (
+        list(ast.walk(function)),
+        [effects_of(statement) for statement in function.body],
+    )
+    declared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    bound, changed = (set[str]().union(*names) for names in zip(*effects, strict=True))
+    for inner in (node for node in nodes if isinstance(node, ast.Call)):
         changed |= _changed_by(inner, functions, seen | {function.name})
-    parameters = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+    parameters = [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
     given = dict(zip(parameters, call.args, strict=False))
-    given |= {each.arg: each.value for each in call.keywords if each.arg}
-    through = {_root(given[each]) for each in changed & given.keys()}
+    given |= {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+    through = {_root(given[name]) for name in changed & given.keys()}
     return (bound & declared) | (changed - bound - {*parameters}) | through
 
 
@@ -132,10 +135,10 @@ def reads(node: ast.AST) -> set[str]:
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         return names | {node.target.id}
     if isinstance(node, ast.FunctionDef | ast.Lambda):
-        own = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        own = {inner.arg for inner in ast.walk(node.args) if isinstance(inner, ast.arg)}
         if isinstance(node, ast.FunctionDef):
-            own = own.union(*(effects_of(each)[0] for each in node.body))
+            own = own.union(*(effects_of(statement)[0] for statement in node.body))
         return (names - own) | reads(node.args)
     for generator in getattr(node, "generators", ()):
-        names -= {each.id for each in ast.walk(generator.target) if isinstance(each, ast.Name)}
+        names -= {inner.id for inner in ast.walk(generator.target) if isinstance(inner, ast.Name)}
     return names

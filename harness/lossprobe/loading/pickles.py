@@ -17,12 +17,12 @@ def pickled(candidate: Callable[..., Any], name: str) -> bytes:
     """By value, so that a worker sees reloads and patches, and needs nothing to be importable."""
     if not callable(candidate):
         raise LossprobeError(f"a candidate is a name or a callable, not {candidate!r}")
-    modules = [each for each in local_modules() if sys.modules.get(each.__name__) is each]
+    modules = [local for local in local_modules() if sys.modules.get(local.__name__) is local]
     with contextlib.suppress(Exception):
         return _dumps(candidate, modules)
     # Some module holds what only an import can make, such as a C library. The rest still go.
     usable: list[ModuleType] = []
-    for module in sorted(modules, key=lambda each: each is not inspect.getmodule(candidate)):
+    for module in sorted(modules, key=lambda module: module is not inspect.getmodule(candidate)):
         with contextlib.suppress(Exception):
             _dumps(candidate, [*usable, module])
             usable.append(module)

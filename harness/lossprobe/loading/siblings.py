@@ -29,7 +29,9 @@ class _Installed:
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name not in self._names:
             return None
-        return PathFinder.find_spec(name, [each for each in sys.path if each not in self._folders])
+        return PathFinder.find_spec(
+            name, [folder for folder in sys.path if folder not in self._folders]
+        )
 
 
 def keep_siblings_apart(folders: Sequence[Path], file: Path) -> set[str]:
@@ -37,8 +39,8 @@ def keep_siblings_apart(folders: Sequence[Path], file: Path) -> set[str]:
     names = {
         name
         for name in _STANDARD | _LIBRARIES
-        for each in folders
-        if (each / f"{name}.py").is_file() or (each / name / "__init__.py").is_file()
+        for folder in folders
+        if (folder / f"{name}.py").is_file() or (folder / name / "__init__.py").is_file()
     }
     if names:
         sys.meta_path.insert(0, _Installed(names, folders))

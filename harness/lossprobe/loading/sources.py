@@ -22,7 +22,11 @@ def source_among(frames: Iterable[tuple[str, int]]) -> Source:
         installed = "site-packages" in file
         ours = file.startswith(_OURS) and not file.startswith(SHIPPED_LOSSES)
         plumbing = file.startswith("<") or (file.startswith(_STANDARD) and not installed)
-        if not (ours or plumbing or (installed and any(each in file for each in _ARRAY_LIBRARIES))):
+        if not (
+            ours
+            or plumbing
+            or (installed and any(array_library in file for array_library in _ARRAY_LIBRARIES))
+        ):
             return file, line
     return None
 

@@ -24,8 +24,8 @@ def unpack(parcels: list[Parcel], folder: Path) -> dict[str, str]:
             (folder / str(number) / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / str(number) / name).write_bytes(content)
     places = [
-        (each.where, each.root, each.main, str(folder.resolve() / str(number)))
-        for number, each in enumerate(parcels)
+        (parcel.where, parcel.root, parcel.main, str(folder.resolve() / str(number)))
+        for number, parcel in enumerate(parcels)
     ]
     return {VARIABLE: json.dumps(places)}
 

@@ -28,10 +28,10 @@ class MapErrors:
         spots = np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), _COLUMNS * _SAMPLES + 1))
         if evaluator.expected.function.of_probabilities:
             spots = 1 / (1 + np.exp(-np.linspace(-20, 20, len(spots))))
-        labels = [each for each in self.labels if each is not None]
+        labels = [label for label in self.labels if label is not None]
         if None in self.labels or len(labels) > len(_LABELS):
             usual = snap(_LABELS, format).tolist()
-            labels = [each for each in usual if None in self.labels or each in labels] or labels[
+            labels = [label for label in usual if None in self.labels or label in labels] or labels[
                 : len(_LABELS)
             ]
         labels = sorted(set(labels))
@@ -40,5 +40,7 @@ class MapErrors:
         errors = scored.counted
         errors[np.isin(scored.kinds, (*NO_ANSWER, *UNMEASURED))] = np.nan
         worst = errors.reshape(len(labels), _COLUMNS, _SAMPLES).max(axis=2).tolist()
-        rows = [[None if each != each else float(f"{each:.3g}") for each in row] for row in worst]
+        rows = [
+            [None if error != error else float(f"{error:.3g}") for error in row] for row in worst
+        ]
         return HeatMap(spots[::_SAMPLES].tolist(), labels, rows)

@@ -34,7 +34,9 @@ def _inputs(case: Case, sizes: Floats) -> Floats:
 
 
 def _labels(labels: Labels) -> list[float]:
-    return [*dict.fromkeys(_SOFT_LABEL if each is None else each for each in labels)][:_MOST_LABELS]
+    return [*dict.fromkeys(_SOFT_LABEL if label is None else label for label in labels)][
+        :_MOST_LABELS
+    ]
 
 
 @dataclass(frozen=True)

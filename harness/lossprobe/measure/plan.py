@@ -56,7 +56,7 @@ def plan(
     made = _plan(prepared, settings, file)
     if settings.at:
         return made
-    others = [_other_path(each, settings, made.labels, file) for each in prepared.others]
+    others = [_other_path(path, settings, made.labels, file) for path in prepared.others]
     if file:
         return replace(made, tasks=lambda: itertools.chain(made.tasks(), *others))
     case, format = prepared.case, prepared.case.expected.format
@@ -64,11 +64,11 @@ def plan(
     cheap = function.compiled and not (function.rows or case.convention.looped)
     first = [
         task
-        for each in prepared.paths[made.exhaustive :]
-        for task in witness_tasks(made.labels, each.case, witnesses)
+        for path in prepared.paths[made.exhaustive :]
+        for task in witness_tasks(made.labels, path.case, witnesses)
     ]
     hardened = [
-        each for each in settings.labels or () if 0 < each < 1 and snap(each, format) in (0, 1)
+        label for label in settings.labels or () if 0 < label < 1 and snap(label, format) in (0, 1)
     ]
     return replace(
         made,
@@ -78,7 +78,7 @@ def plan(
         heat_map=cheap
         and settings.illustrated
         and (settings.points or DEFAULT_POINTS) >= DEFAULT_POINTS,
-        remarks=(*made.remarks, *(f"label {each} rounds to a hard one" for each in hardened[:1])),
+        remarks=(*made.remarks, *(f"label {label} rounds to a hard one" for label in hardened[:1])),
     )
 
 
@@ -132,14 +132,14 @@ def _other_path(
     """
     case, looped = prepared.case, prepared.case.convention.looped
     if file is not None:
-        return list(_from_file(case, file, tuple(each or 0.0 for each in labels)).tasks())
-    labels = tuple(each for each in labels if case.takes_soft or each in (0, 1))
+        return list(_from_file(case, file, tuple(label or 0.0 for label in labels)).tasks())
+    labels = tuple(label for label in labels if case.takes_soft or label in (0, 1))
     budget = _FEW_CALLS if looped or prepared.always_raises else DEFAULT_POINTS // 8
     budget = min(budget if case.expected.function.compiled else 0, settings.points or budget)
     if not labels:
         return []
     if case.expected.function.rows:
-        kinds = tuple(0.5 if each is None else each for each in labels)
+        kinds = tuple(0.5 if label is None else label for label in labels)
         return list(_rows(case, settings, kinds, budget).tasks())
     tasks = [Ladder(case, labels), *_batches(case, settings, labels)]
     if budget > _FEW_CALLS:
@@ -154,7 +154,7 @@ def _given_labels(case: Case, settings: Settings) -> tuple[float, ...] | None:
     if settings.labels is None:
         return None
     labels = dict.fromkeys(snap(settings.labels, case.expected.format).tolist())
-    return tuple(each for each in labels if case.takes_soft or each in (0, 1))
+    return tuple(label for label in labels if case.takes_soft or label in (0, 1))
 
 
 def _default_budget(prepared: Prepared) -> tuple[int, str]:
@@ -204,7 +204,7 @@ def _sweep(case: Case, settings: Settings, labels: tuple[float, ...], total: int
         for label in labels:
             for first, end in sweep.bit_ranges(case):
                 yield from (
-                    make(case, case.held(label), *each) for each in sweep.pieces(first, end, span)
+                    make(case, case.held(label), *piece) for piece in sweep.pieces(first, end, span)
                 )
         yield from _side_checks(case, settings, labels, _usual(case), swept=True)
 
@@ -220,7 +220,7 @@ def _search(
 ) -> Plan:
     sides = _side_checks(case, settings, labels, budget, swept=False)
     edge_points = min(budget // (_EDGE_SHARE if budget >= 1 << 16 else 8), 1 << 15)
-    share = (budget - edge_points - sum(each.points for each in sides)) // len(labels)
+    share = (budget - edge_points - sum(side.points for side in sides)) // len(labels)
     if not share:
         raise LossprobeError(f"--points {budget} is too few for {len(labels)} labels")
     pieces = -(-share // search.SPAN)
@@ -237,7 +237,7 @@ def _search(
 
 
 def _rows(case: Case, settings: Settings, labels: tuple[float, ...] | None, budget: int) -> Plan:
-    kinds = sorted({0 < each < 1 for each in labels} if labels else {False, case.takes_soft})
+    kinds = sorted({0 < label < 1 for label in labels} if labels else {False, case.takes_soft})
     placed = tuple(None if soft else 1.0 for soft in kinds)
     share = min(budget, settings.points or budget) // len(kinds)
     # Half goes to two and three classes, where faults are plainest.
@@ -280,7 +280,7 @@ def _from_file(case: Case, file: InputFile, labels: tuple[float, ...]) -> Plan:
 
 def _one_point(prepared: Prepared, given: Given) -> Plan:
     point = given_point(prepared.case, given)
-    tasks = [OnePoint(each.case, point) for each in prepared.paths if applies(each.case, point)]
+    tasks = [OnePoint(path.case, point) for path in prepared.paths if applies(path.case, point)]
     if not tasks:
         raise NotMeasured(
             "it takes no soft labels, or --batch was given for what is no mean or sum"

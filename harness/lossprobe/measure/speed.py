@@ -40,8 +40,8 @@ class Time:
                     seconds = _repeat(evaluator, block)
                 except Raised:
                     continue
-                each = [1e9 * one / x.size for one in seconds]
-                timings.append(Timing(inputs, x.size, min(each), statistics.median(each)))
+                times = [1e9 * one / x.size for one in seconds]
+                timings.append(Timing(inputs, x.size, min(times), statistics.median(times)))
         return timings
 
 
@@ -82,7 +82,7 @@ def _repeat(evaluator: Evaluator, block: Block) -> list[float]:
     def once() -> float:
         if not caller.convention.looped:
             return float(caller.guarded(on_natives, caller.patience))
-        copies, start = [each.copy() for each in typed], time.perf_counter()
+        copies, start = [array.copy() for array in typed], time.perf_counter()
         caller(copies)
         return time.perf_counter() - start
 

@@ -34,7 +34,7 @@ def bit_ranges(case: Case) -> list[tuple[int, int]]:
     if case.tests_nan:
         ranges += [(infinity + 1, sign), (sign + infinity + 1, 2 * sign)]
     joined: list[tuple[int, int]] = []
-    for first, end in sorted(each for each in ranges if each[1] > each[0]):
+    for first, end in sorted(span for span in ranges if span[1] > span[0]):
         joined.append((joined.pop()[0], end) if joined and joined[-1][1] == first else (first, end))
     return joined
 

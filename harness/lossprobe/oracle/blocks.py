@@ -99,7 +99,7 @@ class _Walk:
     def __init__(self, lanes: Column) -> None:
         self._lanes = lanes
         self._position = Variable(lanes.load(0))
-        self._peak, self._peak_position = (Variable(lanes.load(0).like(each)) for each in (-1, 0))
+        self._peak, self._peak_position = (Variable(lanes.load(0).like(start)) for start in (-1, 0))
 
     @property
     def t(self) -> Any:

@@ -87,9 +87,9 @@ def _traced(formula: Formula) -> Any:
             scored = formula.scorer(
                 lambda at: Lanes.spread(builder, builder.extract_value(packed, at))
             )
-            results = scored(*(Lanes.spread(builder, each) for each in point))
+            results = scored(*(Lanes.spread(builder, scalar) for scalar in point))
             only = context.get_constant(types.int32, 0)
-            scalars = [builder.extract_element(each.value, only) for each in results]
+            scalars = [builder.extract_element(result.value, only) for result in results]
             return context.make_tuple(builder, signature.return_type, scalars)
 
         return types.UniTuple(types.float64, 2)(constants, *[types.float64] * 3), generate

@@ -80,9 +80,9 @@ def _calm(expected: Expected, magnitudes: Floats, label: float) -> tuple[Floats,
     finest, coarsest = (
         np.ldexp(
             1.0,
-            np.frexp(np.clip(each, format.smallest_normal, format.largest))[1] - format.precision,
+            np.frexp(np.clip(bound, format.smallest_normal, format.largest))[1] - format.precision,
         )
-        for each in (least, most)
+        for bound in (least, most)
     )
     doubt *= 2**format.precision
     # An error of 1 ULP may be a flush, and with two ULPs to choose from, the

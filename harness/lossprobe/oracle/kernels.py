@@ -73,7 +73,7 @@ class Formula:
         half_ulp, at = (-limits.precision).power_of_two(), (self.lift(x), self.lift(z))
 
         def moved(*inputs: Any) -> Any:
-            dual = next(each for each in inputs if isinstance(each, Dual))
+            dual = next(given for given in inputs if isinstance(given, Dual))
             total = dual.like(sum_terms(formula(*inputs))[0])
             return self.truth(setting, total.slope)[1]
 

@@ -95,7 +95,10 @@ class Lanes(Working):
         return self._on_bits("and_", (1 << 63) - 1)
 
     def fma(self, factor: Operand, addend: Operand) -> Self:
-        values, kind = [self.like(each).value for each in (self, factor, addend)], self.value.type
+        values, kind = (
+            [self.like(operand).value for operand in (self, factor, addend)],
+            self.value.type,
+        )
         function = cgutils.get_or_insert_function(
             self.builder.module, ir.FunctionType(kind, [kind] * 3), f"llvm.fma.v{kind.count}f64"
         )

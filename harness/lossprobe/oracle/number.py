@@ -83,7 +83,7 @@ class Number(ABC):
 
 
 def _alike(left: Operand, right: Operand) -> tuple[Number, Number]:
-    numbers = [each for each in (left, right) if isinstance(each, Number)]
+    numbers = [operand for operand in (left, right) if isinstance(operand, Number)]
     widest = max(numbers, key=lambda number: number.rank)
     return widest.like(left), widest.like(right)
 

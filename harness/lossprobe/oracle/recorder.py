@@ -39,7 +39,7 @@ class Recorder:
         *floats, kinds = scored
         length, positions, stride = layout
         _compiled()(
-            *(np.require(each, np.float64, ["C", "W"]) for each in floats),
+            *(np.require(value, np.float64, ["C", "W"]) for value in floats),
             np.require(kinds, np.uint8, ["C", "W"]),
             np.require(positions, np.int64, ["C", "W"]),
             np.full(len(kinds), weights, np.int32),
@@ -57,7 +57,7 @@ class Recorder:
         tally = Tally(histogram=self._histogram.copy())
         columns = (*seen, self._counts[seen], self._points[seen])
         for label, kind, cell, count, roles in zip(
-            *(each.tolist() for each in columns), strict=True
+            *(column.tolist() for column in columns), strict=True
         ):
             points = [make(*role[:4], Layout(*map(int, role[4:]))) for role in roles]  # type: ignore[call-arg]
             tally.cells[CellKey(label, Kind(kind), cell)] = Cell(count, *points)

@@ -70,7 +70,7 @@ def score(
         finite = (abs(got) < math.inf) & (x == x)
 
         def harm_with(allowed: Any, nudge: int) -> Any:
-            parts = (each.in_ulps(size, limits, nudge) for each in (miss, allowed, size))
+            parts = (part.in_ulps(size, limits, nudge) for part in (miss, allowed, size))
             return harm(error, *parts, limits, where)  # type: ignore[call-arg]
 
         # Without the allowance first: it costs two more evaluations, and seldom matters.

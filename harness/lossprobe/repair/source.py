@@ -76,7 +76,9 @@ def _wrapped(name: str, source: str, style: Style) -> str:
     found, signature = _signature(name, source)
     first, *rest = re.findall(r"[(,] ?(\w+)", signature)
     labels = _AS_FLOATS[style.label_types].format(first)
-    arguments = ", ".join([first, *(labels if each == "labels" else each for each in rest)])
+    arguments = ", ".join(
+        [first, *(labels if parameter == "labels" else parameter for parameter in rest)]
+    )
     factor = {1.0: "", -1.0: "-"}.get(style.scale, f"{style.scale!r} * ")
     plain = source.replace(found, found.replace(name, f"plain_{name}", 1))
     return f"{plain}\n\n{signature}\n    return {factor}plain_{name}({arguments})\n"
@@ -86,7 +88,7 @@ def _without_unused_imports(source: str) -> str:
     used = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
     return re.sub(
         r"(?m)^(from \S+ import )([\w, ]*\w).*",
-        lambda match: match[1] + ", ".join(each for each in match[2].split(", ") if each in used),
+        lambda match: match[1] + ", ".join(name for name in match[2].split(", ") if name in used),
         source,
     )
 

@@ -36,7 +36,7 @@ def examine_paths(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared:
             (untested if why.asked else skipped).append(f"{convention.summary}: {why}")
     return dataclasses.replace(
         first,
-        remarks=(*probed.remarks, *(f"also called as {each.traits.called}" for each in others)),
+        remarks=(*probed.remarks, *(f"also called as {path.traits.called}" for path in others)),
         skipped=tuple(dict.fromkeys(skipped)),
         fingerprint=probed.fingerprint,
         untested=(*untested, *(() if settings.at else probed.untested)),
@@ -84,7 +84,7 @@ def _examine(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared:
             failing.message, bool(settings.quantity if derivative else settings.dtype)
         )
     skipped, untested = list[str](), list[str]()
-    soft_named = any(0 < each < 1 for each in settings.labels or ())
+    soft_named = any(0 < label < 1 for label in settings.labels or ())
     no_soft = None
     if not convention.has_soft_labels:
         no_soft = f"it takes {convention.label_type} labels" if convention.labelled else None

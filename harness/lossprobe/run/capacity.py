@@ -50,7 +50,7 @@ class LacksRoom:
 def _memory_capped() -> Iterator[None]:
     usual = resource.getrlimit(resource.RLIMIT_DATA)
     in_use = int(Path("/proc/self/statm").read_text().split()[5]) * mmap.PAGESIZE
-    stricter = (each for each in usual if each != resource.RLIM_INFINITY)
+    stricter = (limit for limit in usual if limit != resource.RLIM_INFINITY)
     resource.setrlimit(
         resource.RLIMIT_DATA, (min([in_use + GIGABYTES * 10**9, *stricter]), usual[1])
     )

@@ -70,14 +70,14 @@ class ConfirmRegion:
         worst = confirm(self.case, kind, cell.worst)
         # The witness must do its harm in the working range, if any of the region does.
         points = [*filter(self._is_working, self.region.points)] or self.region.points
-        start = confirm(self.case, kind, max(points, key=lambda each: each.severity))
+        start = confirm(self.case, kind, max(points, key=lambda point: point.severity))
         start = start if start.kind == kind else worst
         if not self.calls_candidate or worst.kind != kind or kind in (Kind.CRASH, Kind.HANG):
             return worst, start if worst.kind == kind else worst
         evaluator = Evaluator(self.case)
         if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):
             return worst, worst._replace(point=self._with_counterpart(evaluator, worst.point))
-        narrow = min(points, key=lambda each: len(each.example.values[0]))
+        narrow = min(points, key=lambda point: len(point.example.values[0]))
         return worst, confirm(self.case, kind, self._witness(evaluator, start.point, narrow))
 
     def _with_counterpart(self, evaluator: Evaluator, point: Point) -> Point:
@@ -133,7 +133,7 @@ class ConfirmRegion:
             Layout(),
             *(Layout(length, (position + shift) % length, stride) for shift in (0, 1, -1)),
         )
-        start = next(filter(rerun, (worst._replace(layout=each) for each in layouts)), None)
+        start = next(filter(rerun, (worst._replace(layout=layout) for layout in layouts)), None)
         if start is None:
             return worst._replace(alone=False)
         if not self.simplifies:

@@ -8,5 +8,5 @@ DISTRIBUTIONS = {**LIBRARY_PACKAGES, "jax": "jax", "mlx": "mlx"}
 
 
 def describe_environment(run: Run) -> dict[str, str]:
-    used = {name for each in run.results for name in (each.candidate, each.library)}
+    used = {name for result in run.results for name in (result.candidate, result.library)}
     return machine.describe([package for name, package in DISTRIBUTIONS.items() if name in used])

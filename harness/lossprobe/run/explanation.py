@@ -25,7 +25,9 @@ from lossprobe_reports.model import Diagnosis, Result, Run, Timing, worst_first
 def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
     run = _run(pool, job)
     # Among equally bad results, the format that most people train in.
-    preferred = sorted(run.results, key=lambda each: (not each.findings, each.dtype != "float32"))
+    preferred = sorted(
+        run.results, key=lambda result: (not result.findings, result.dtype != "float32")
+    )
     result = worst_first(preferred)[0]
     finding = result.findings[0] if result.findings else None
     witness = finding.witness if finding else result.worst
@@ -40,7 +42,7 @@ def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
     if finding is None or finding.kind not in ("exception", "crash", "hang", "no-gradient"):
         summary = finding.path if finding else ""
         case = next(
-            (each.case for each in prepared.others if each.case.convention.summary == summary),
+            (path.case for path in prepared.others if path.case.convention.summary == summary),
             prepared.case,
         )
         point = given_point(case, given)._replace(
@@ -89,7 +91,7 @@ def _try_fix(
             "This is the stable value; differentiate its terms in the same branches."
         )
         return
-    for reduction in {each.case.convention.reduction for each in before.paths} - {"none"}:
+    for reduction in {path.case.convention.reduction for path in before.paths} - {"none"}:
         explanation.advice = f"It is elementwise: take its {reduction} as yours does."
     explanation.ns_before = _speed(pool, before)
     path = pool.scratch / "fix.py"

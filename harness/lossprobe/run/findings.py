@@ -71,7 +71,7 @@ def confirm_maxima(pool: Pool, case: Case, tally: Tally) -> dict[int, Confirmed]
             and not math.isnan(cell.worst.position)
             and math.isfinite(cell.worst.got)
         ]
-        contenders += sorted(scored, key=lambda each: each[1].severity, reverse=True)[:_CONTENDERS]
+        contenders += sorted(scored, key=lambda pair: pair[1].severity, reverse=True)[:_CONTENDERS]
     task = ConfirmPoints(case, tuple((key.kind, point) for key, point in contenders))
     maxima: dict[int, Confirmed] = {}
     for (key, point), confirmed in zip(contenders, pool.run(task), strict=True):
@@ -89,8 +89,8 @@ def confirm_findings(
     """In the order of their harm."""
     simplifies = settings.at is None and settings.inputs is None
     tasks = [
-        ConfirmRegion(paths[each.key.path].case, each, None in labels, simplifies)
-        for each in regions_of(tally)
+        ConfirmRegion(paths[region.key.path].case, region, None in labels, simplifies)
+        for region in regions_of(tally)
     ]
     findings, diagnosable = [], []
     # A worker may crash on the way to a simpler witness.
@@ -106,7 +106,7 @@ def confirm_findings(
     for (finding, _), diagnosis in zip(diagnosable, diagnoses, strict=True):
         finding.diagnosis = diagnosis
     function = paths[0].case.expected.function
-    return sorted(findings, key=lambda each: _rank(each, function))
+    return sorted(findings, key=lambda finding: _rank(finding, function))
 
 
 def _harshness(x: float, function: Function) -> float:
@@ -137,9 +137,9 @@ def _finding(
     witness: Confirmed,
 ) -> Finding:
     case, function, label_class = path.case, path.case.expected.function, region.key[0]
-    soft = [each for each in labels if each is None or 0 < each < 1]
+    soft = [label for label in labels if label is None or 0 < label < 1]
     label = float(label_class) if label_class != SOFT else soft[0] if len(soft) == 1 else None
-    onset: Point = min(region.points, key=lambda each: _harshness(each.position, function))
+    onset: Point = min(region.points, key=lambda point: _harshness(point.position, function))
     shown, kind = witness_of(case, witness), worst.kind
     missing = case.lacks_gradient and kind in (Kind.EXCEPTION, Kind.WRONG_VALUE)
     # A call that fails only as a whole cannot be put down to an extreme input in it.

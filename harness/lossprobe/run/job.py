@@ -20,5 +20,5 @@ class Job:
 
     def witnesses_for(self, dtype: str, quantity: str) -> tuple[Given, ...]:
         return tuple(
-            each for *key, known in self.witnesses if key == [dtype, quantity] for each in known
+            given for *key, known in self.witnesses if key == [dtype, quantity] for given in known
         )

@@ -44,7 +44,7 @@ def _connect(address: str, jobs: Sequence[Job]) -> Pool:
     paths = {spec.rpartition(":")[0] for spec in named if specs.is_file_spec(spec)}
     return ClusterPool(
         address,
-        [_pack(each) for each in sorted(paths) if Path(each).is_file()],
+        [_pack(path) for path in sorted(paths) if Path(path).is_file()],
         [*DISTRIBUTIONS.values()],
     )
 
@@ -57,23 +57,23 @@ def _pack(where: str) -> Parcel:
     except (SyntaxError, ValueError):  # the worker will say so
         root, package = path.parent, []
     packages = (
-        [root / package[0]] if package else [each.parent for each in root.glob("*/__init__.py")]
+        [root / package[0]] if package else [marker.parent for marker in root.glob("*/__init__.py")]
     )
     loose = [] if package else root.iterdir()
     files = {
         path,
         *(
-            each
-            for each in (*loose, *(inner for top in packages for inner in top.rglob("*")))
-            if each.suffix in (".py", ".so")
+            file
+            for file in (*loose, *(inner for top in packages for inner in top.rglob("*")))
+            if file.suffix in (".py", ".so")
         ),
     }
-    if sum(each.stat().st_size for each in files) > _MOST_BYTES:
+    if sum(file.stat().st_size for file in files) > _MOST_BYTES:
         raise LossprobeError(
             f"the code around {where} is over {_MOST_BYTES >> 20} MiB; install it on the workers, "
             "and name it as module:name"
         )
-    contents = {each.relative_to(root).as_posix(): each.read_bytes() for each in files}
+    contents = {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
     return Parcel(
         where,
         min(str(root), os.path.relpath(root), key=len),

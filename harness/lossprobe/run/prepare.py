@@ -132,7 +132,7 @@ def prepare_first(pool: Pool, job: Job) -> Prepared:
 def _working(function: Function, settings: Settings) -> float:
     if settings.logits or settings.at or settings.inputs:
         return math.inf
-    return max([WORKING, *(abs(each) for each in function.domain if math.isfinite(each))])
+    return max([WORKING, *(abs(end) for end in function.domain if math.isfinite(end))])
 
 
 def _nan_stays_local(expected: Expected) -> bool:
@@ -154,7 +154,7 @@ def _named_function(pool: Pool, job: Job) -> Function | None:
 
 
 def check_params(function: Function, settings: Settings) -> None:
-    parameters = {each.name: each for each in function.parameters}
+    parameters = {parameter.name: parameter for parameter in function.parameters}
     for name, value in settings.param:
         if name not in parameters:
             raise LossprobeError(
@@ -169,10 +169,10 @@ def check_params(function: Function, settings: Settings) -> None:
 def _probe(pool: Pool, job: Job, function: Function | None, fingerprinted: bool) -> Probed:
     settings = job.settings
     params = dict(settings.param)
-    for each in [function] if function else FUNCTIONS.values():
-        if function or params.keys() <= dict(each.params({})).keys():
-            check_params(each, settings)
-    formats = tuple(FORMATS[each] for each in settings.dtype or ())
+    for option in [function] if function else FUNCTIONS.values():
+        if function or params.keys() <= dict(option.params({})).keys():
+            check_params(option, settings)
+    formats = tuple(FORMATS[dtype] for dtype in settings.dtype or ())
     task = Probe(
         job.candidate,
         function,

@@ -26,7 +26,7 @@ def replay_command(case: Case, settings: Settings, kind: Kind, witness: Witness)
     if case.candidate.pickled is not None and ":" not in name:  # a closure or a lambda
         keywords: dict[str, object] = {}
         for flag, value in flags:
-            repeated = [each for other, each in flags if other == flag]
+            repeated = [given for other, given in flags if other == flag]
             keywords[flag.replace("-", "_")] = (
                 True if value is None else value if len(repeated) == 1 else repeated
             )
@@ -96,7 +96,7 @@ def _point_flags(case: Case, kind: Kind, witness: Witness) -> list[Flag]:
     if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):  # it takes two calls to show these
         low = step(float.fromhex(str(witness.inputs[0])), -int(kind == Kind.NON_MONOTONIC), format)
         span = f"{numbers.shortest(float(low), format.name)}:{texts[0]}"
-        return [("logits", span), *(("labels", each) for each in texts[1:])]
+        return [("logits", span), *(("labels", text) for text in texts[1:])]
     flags: list[Flag] = [("at", ",".join(texts))]
     if witness.batch is not None:
         flags.append(("batch", str(witness.batch)))

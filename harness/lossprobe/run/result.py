@@ -47,7 +47,7 @@ def conclude(
     collector: Collector, prepared: Prepared, settings: Settings, plan: Plan, coverage: Coverage
 ) -> Result:
     """Raises `NotMeasured` if no point could be judged."""
-    paths = [replace(each, case=collector.careful(each.case)) for each in prepared.paths]
+    paths = [replace(path, case=collector.careful(path.case)) for path in prepared.paths]
     pool, case, tally = collector.pool, paths[0].case, collector.tally
     expected, traits = case.expected, prepared.traits
     skipped = [*prepared.skipped, *left_out(collector, prepared, settings)]
@@ -66,7 +66,7 @@ def conclude(
             if label_class not in maxima or found.point.error > maxima[label_class][1].point.error:
                 maxima[label_class] = path.case, found
     findings = confirm_findings(pool, paths, settings, plan.labels, tally)
-    worst = max(maxima.values(), key=lambda each: each[1].point.error, default=None)
+    worst = max(maxima.values(), key=lambda pair: pair[1].point.error, default=None)
     timings = _time(collector, case, settings, plan)
     points = tally.count(*TESTED) or 1  # --batch is for the path that reduces
     remarks = [*prepared.remarks, *plan.remarks]
@@ -85,18 +85,20 @@ def conclude(
         summarise(
             tally,
             expected,
-            each,
-            maxima[each][1].point.error if each in maxima else None,
+            label_class,
+            maxima[label_class][1].point.error if label_class in maxima else None,
             collector.complete,
-            each in proven,
+            label_class in proven,
         )
-        for each in range(LABEL_CLASSES)
+        for label_class in range(LABEL_CLASSES)
     )
-    verdict: Verdict = next((each.verdict for each in findings if each.sets_verdict), "accurate")
+    verdict: Verdict = next(
+        (finding.verdict for finding in findings if finding.sets_verdict), "accurate"
+    )
     harmful, untested = verdict in ("wrong", "broken"), list(prepared.untested)
     if not harmful:
         untested += too_little(collector, case)
-    fix = fix_of(prepared) if any(not each.is_note for each in findings) else None
+    fix = fix_of(prepared) if any(not finding.is_note for finding in findings) else None
     return Result(
         candidate=case.candidate.name,
         function=expected.function.name,
@@ -112,12 +114,12 @@ def conclude(
         params=dict(expected.params),
         budget=expected.budget,
         labels=[
-            None if each is None else each.hex()
-            for each in plan.labels
+            None if label is None else label.hex()
+            for label in plan.labels
             if expected.function.labelled
         ],
         variable=_variable(expected.function),
-        by_label=[each for each in summaries if each is not None],
+        by_label=[summary for summary in summaries if summary is not None],
         called=traits.called,
         output_dtype=traits.output_dtype,
         remarks=remarks,
@@ -132,7 +134,7 @@ def conclude(
         fix=fix.source if fix and verdict != "accurate" else None,
         untested=untested,
         scale=-expected.scale if case.convention.negated else expected.scale,
-        paths=[each.case.convention.summary for each in paths],
+        paths=[path.case.convention.summary for path in paths],
         harm=_harm(pool, paths, plan) if harmful and settings.baselined else {},
         signature=list(map(str, expected.function.signature)),
     )
@@ -141,13 +143,13 @@ def conclude(
 def _harm(pool: Pool, paths: list[Prepared], plan: Plan) -> dict[str, float | None]:
     """By the text of `--at`, the worst over the paths."""
     shares: dict[str, float] = {}
-    tasks = [Harm(each.case, plan.labels) for each in paths]
+    tasks = [Harm(path.case, plan.labels) for path in paths]
     for task, outcome in zip(tasks, pool.map_or(tasks, lambda *_: []), strict=True):
         for point, share in outcome:
             witness = witness_of(task.case, Confirmed(Kind.OK, point, "", math.nan))
             text = witnesses.write(witness, task.case.expected.format.name)
             shares[text] = max(share, shares.get(text, 0))
-    return {at: float(f"{each:.3g}") if each < math.inf else None for at, each in shares.items()}
+    return {at: float(f"{share:.3g}") if share < math.inf else None for at, share in shares.items()}
 
 
 def _variable(function: Function) -> str:
@@ -156,9 +158,9 @@ def _variable(function: Function) -> str:
 
 def refine_edges(collector: Collector, prepared: Prepared, plan: Plan) -> None:
     sought = (*FAILURES, Kind.FLUSH_TO_ZERO)
-    regions = [each for each in regions_of(collector.tally) if each.kind in sought]
+    regions = [region for region in regions_of(collector.tally) if region.kind in sought]
     tasks = []
-    for case in (each.case for each in prepared.paths):
+    for case in (path.case for path in prepared.paths):
         ends = tuple(
             (region.kind, point, direction)
             for region in regions

@@ -25,7 +25,7 @@ def left_out(collector: Collector, prepared: Prepared, settings: Settings) -> It
     if not collector.complete:
         yield _GIVEN_UP
     elif (
-        any(each.case.reduces for each in prepared.paths)
+        any(path.case.reduces for path in prepared.paths)
         and not (settings.at or settings.inputs)
         and not any(key.batched for key in tally.cells)
     ):

@@ -82,8 +82,8 @@ def _profile(tally: Tally, label_class: int) -> list[tuple[float, float, float, 
 
     return [
         (
-            brief(min(each.lowest.position for each in kinds.values())),
-            brief(max(each.highest.position for each in kinds.values())),
+            brief(min(kind.lowest.position for kind in kinds.values())),
+            brief(max(kind.highest.position for kind in kinds.values())),
             brief(max((kinds[kind].worst.error for kind in kinds if kind in SCORED), default=0)),
             max(kinds).label,
         )

@@ -60,9 +60,10 @@ class Refusal:
     sort: str
 
     def run(self) -> Refused | None:
-        sets = [each.softened() if self.sort == "soft" else each for each in _probes(self.case)]
+        sets = [probe.softened() if self.sort == "soft" else probe for probe in _probes(self.case)]
         x, z = (
-            np.concatenate(each) for each in zip(*(each.arrays() for each in sets), strict=True)
+            np.concatenate(column)
+            for column in zip(*(probes.arrays() for probes in sets), strict=True)
         )
         try:
             evaluator = Evaluator(self.case)
@@ -116,7 +117,7 @@ class Inspect:
         """Whether the library, in the candidate's floating-point mode, flushes a product."""
         adapter, format = evaluator.caller.adapter, evaluator.expected.format
         factors = [
-            np.full(31, each).astype(evaluator.dtype) for each in (format.smallest_normal, 0.25)
+            np.full(31, factor).astype(evaluator.dtype) for factor in (format.smallest_normal, 0.25)
         ]
         if adapter.name == "math":
             return bool(evaluator.caller.guarded(lambda: 2.0**-1022 * factors[1].item(0) == 0, 1))
@@ -147,7 +148,7 @@ class FindGuard:
                 found += (np.exp(-nats) if quantity == "value" else 1 / nats).tolist()
         # With a tenth to spare for the rounding of what was read.
         tiny = 1.1 * max(_LARGEST_GUARD, 2.0 ** (1 - expected.format.precision))
-        return max(each for each in found if each <= tiny)
+        return max(size for size in found if size <= tiny)
 
 
 @dataclass(frozen=True)

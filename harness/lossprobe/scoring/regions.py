@@ -53,7 +53,7 @@ def regions_of(tally: Tally) -> list[Region]:
             runs.append([key])
     regions: list[Region] = []
     for region in (_region(tally, run) for run in runs):
-        regions += [region] * (not any(_shows(each, region) for each in regions))
+        regions += [region] * (not any(_shows(earlier, region) for earlier in regions))
     return regions
 
 
@@ -62,7 +62,8 @@ def _shows(earlier: Region, later: Region) -> bool:
     if first.path == second.path or first._replace(cell=second.cell, path=second.path) != second:
         return False
     ends = [
-        (each.merged.lowest.position, each.merged.highest.position) for each in (earlier, later)
+        (region.merged.lowest.position, region.merged.highest.position)
+        for region in (earlier, later)
     ]
     (low, high), (start, end) = ends
     if math.isnan(low) or math.isnan(start):
@@ -81,8 +82,8 @@ def _continues(tally: Tally, last: CellKey, key: CellKey) -> bool:
         return True
     between = (key._replace(cell=cell) for cell in range(last.cell + 1, key.cell))
     tested = (
-        any(each._replace(kind=kind) in tally.cells for kind in Kind if kind not in UNMEASURED)
-        for each in between
+        any(inner._replace(kind=kind) in tally.cells for kind in Kind if kind not in UNMEASURED)
+        for inner in between
     )
     return sum(tested) <= _GAP_CELLS
 
@@ -129,19 +130,19 @@ def clear_range(
     gaps = []
     for low, high in zip(lows, highs, strict=True):
         inside = [
-            each
-            for each in passing
-            if each.lowest.position <= high and each.highest.position >= low
+            cell
+            for cell in passing
+            if cell.lowest.position <= high and cell.highest.position >= low
         ]
         if inside and low <= high:  # it ends at a point that passed, not beside one that did not
             first, last = (
-                min(each.lowest.position for each in inside),
-                max(each.highest.position for each in inside),
+                min(cell.lowest.position for cell in inside),
+                max(cell.highest.position for cell in inside),
             )
             gaps.append((max(low, first), min(high, last)))
 
     def extent(gap: Interval) -> tuple[float, int]:
-        low, high = (math.asinh(min(max(each, -64), 64)) for each in gap)
+        low, high = (math.asinh(min(max(end, -64), 64)) for end in gap)
         first, last = to_ordinals(gap, format).tolist()
         return high - low, last - first
 

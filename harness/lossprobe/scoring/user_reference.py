@@ -35,7 +35,7 @@ def describe_reference(spec: str) -> Function:
     if not callable(definition):
         raise LossprobeError(f"{spec} is not a function")
     parameters = inspect.signature(definition).parameters.values()
-    inputs = sum(each.default is each.empty for each in parameters)
+    inputs = sum(parameter.default is parameter.empty for parameter in parameters)
     if inputs not in (1, 2):
         raise LossprobeError(f"the reference {spec} must take (x) or (x, z)")
     low, high = domain = getattr(definition, "domain", REALS)

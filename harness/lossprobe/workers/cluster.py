@@ -74,8 +74,8 @@ class ClusterPool(Pool):
                     f"cannot use the Dask cluster at {address}: {error}"
                 ) from error
             self._machine = next(iter(machines.values()))
-            for each in machines.values():
-                self._require_alike(each)
+            for described in machines.values():
+                self._require_alike(described)
             super().__init__(_AHEAD * sum(self._client.nthreads().values()))
             self._opened = opened.pop_all()
         self.environment = self._machine

@@ -16,7 +16,7 @@ def affordable_workers(root: Path = Path("/")) -> int:
     for folder in _control_groups(root):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                text = " ".join((folder / each).read_text() for each in names)
+                text = " ".join((folder / name).read_text() for name in names)
                 quota, period = map(int, text.split())
                 limits += [math.ceil(quota / period)] * (quota > 0)
         for name in ("memory.max", "memory.limit_in_bytes"):
@@ -31,4 +31,6 @@ def _control_groups(root: Path) -> Iterator[Path]:
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             own = Path(path.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controllers / each for each in (own, *own.parents))
+            yield from (
+                root / "sys/fs/cgroup" / controllers / folder for folder in (own, *own.parents)
+            )

@@ -23,14 +23,14 @@ Value = tuple[Any, Nodes]
 
 
 def run(trace: Trace, loss: Loss, *arrays: Native) -> Nodes:
-    inputs = [(each, trace.leaves(np.asarray(each), "input")) for each in arrays]
+    inputs = [(array, trace.leaves(np.asarray(array), "input")) for array in arrays]
     outside = {"source": None, "backward": False}
     return _interpret(trace, jax.make_jaxpr(loss)(*arrays), inputs, outside)[0][1]
 
 
 def _interpret(trace: Trace, program: Any, inputs: list[Value], caller: Any) -> list[Value]:
     jaxpr = getattr(program, "jaxpr", program)
-    constants = [(each, trace.leaves(each)) for each in getattr(program, "consts", ())]
+    constants = [(constant, trace.leaves(constant)) for constant in getattr(program, "consts", ())]
     values: dict[Any, Value] = dict(
         zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *inputs), strict=True)
     )
@@ -44,7 +44,7 @@ def _interpret(trace: Trace, program: Any, inputs: list[Value], caller: Any) -> 
         arguments, info = [*map(read, equation.invars)], equation.source_info
         frames = info.traceback.frames if info.traceback else ()
         place = {
-            "source": source_among((each.file_name, each.line_num) for each in frames)
+            "source": source_among((frame.file_name, frame.line_num) for frame in frames)
             or caller["source"],
             "backward": caller["backward"] or "transpose" in str(info.name_stack),
         }
@@ -61,10 +61,10 @@ def _evaluate(trace: Trace, equation: Any, arguments: list[Value], place: Any) -
         return _interpret(trace, params["branches"][int(arguments[0][0])], arguments[1:], place)
     if primitive.name == "scan":
         return _scan(trace, params, arguments, place)
-    outputs = primitive.bind(*(each for each, _ in arguments), **params)
+    outputs = primitive.bind(*(operand for operand, _ in arguments), **params)
     return [
-        (each, _record(trace, equation, arguments, at, np.asarray(each), place))
-        for at, each in enumerate(outputs if primitive.multiple_results else [outputs])
+        (output, _record(trace, equation, arguments, at, np.asarray(output), place))
+        for at, output in enumerate(outputs if primitive.multiple_results else [outputs])
     ]
 
 
@@ -73,12 +73,12 @@ def _scan(trace: Trace, params: Any, arguments: list[Value], place: Any) -> list
     carry, order = arguments[fixed : fixed + carried], -1 if params["reverse"] else 1
     rounds = []
     for at in range(params["length"])[::order]:
-        items = [(each[at], nodes[at, ...]) for each, nodes in arguments[fixed + carried :]]
+        items = [(array[at], nodes[at, ...]) for array, nodes in arguments[fixed + carried :]]
         results = _interpret(trace, params["jaxpr"], [*arguments[:fixed], *carry, *items], place)
         carry = results[:carried]
         rounds.append(results[carried:])
     stacked = (zip(*output, strict=True) for output in zip(*rounds[::order], strict=True))
-    return [*carry, *((jax.numpy.stack(each), np.stack(nodes)) for each, nodes in stacked)]
+    return [*carry, *((jax.numpy.stack(array), np.stack(nodes)) for array, nodes in stacked)]
 
 
 def _record(
@@ -87,7 +87,10 @@ def _record(
     name, params = equation.primitive.name, equation.params
     if not is_float(result):
         return trace.leaves(result)
-    values, operands = [np.asarray(each) for each, _ in arguments], [each for _, each in arguments]
+    values, operands = (
+        [np.asarray(operand) for operand, _ in arguments],
+        [nodes for _, nodes in arguments],
+    )
     if name == "select_n" and len(operands) == 3:
         return trace.selection(values[0], operands[2], operands[1], result, **place)
     if name.startswith("reduce_") and name in ALIASES:
@@ -104,10 +107,10 @@ def _record(
 
     def rerun(stand_ins: list[Array]) -> Any:
         tagged = (
-            each.astype(np.float64 if real.itemsize == 8 else np.float32)
+            stand_in.astype(np.float64 if real.itemsize == 8 else np.float32)
             if is_float(real)
             else real
-            for each, real in zip(stand_ins, values, strict=True)
+            for stand_in, real in zip(stand_ins, values, strict=True)
         )
         if name == "scatter-add":  # its parameters are tied to one type
             return jax.lax.scatter_add(*tagged, params["dimension_numbers"], mode=params["mode"])

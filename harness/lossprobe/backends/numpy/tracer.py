@@ -31,7 +31,7 @@ _MOST_REMEMBERED = 1000
 def run(trace: Trace, loss: Loss, *inputs: Array) -> Nodes:
     loss(*(array.copy() for array in inputs))  # so that what it imports or caches is not ours
     _Traced.record, _Traced.written = trace, deque(maxlen=_MOST_REMEMBERED)
-    arrays = [_wrap(each, trace.leaves(each, "input")) for each in inputs]
+    arrays = [_wrap(given, trace.leaves(given, "input")) for given in inputs]
     with _patched():
         output = loss(*arrays)
     if isinstance(output, _Traced):
@@ -132,7 +132,7 @@ class _Traced(np.ndarray):
             return _wrap(values, nodes)
         if isinstance(result, _Traced):
             result.nodes = trace.overwritten(operands[0], nodes, values)
-            self.written.extend(each for each in result.nodes.flat if each.operation != "constant")
+            self.written.extend(node for node in result.nodes.flat if node.operation != "constant")
         return returned
 
 
@@ -140,7 +140,7 @@ def _ufunc_nodes(ufunc: Any, method: str, inputs: Any, options: Any, result: Arr
     trace, name = _Traced.record, ufunc.__name__
     if name in _CONTRACTIONS:
         return _function_nodes(ufunc, inputs, options, result)
-    arguments = [_nodes_of(each, result.dtype) for each in inputs]
+    arguments = [_nodes_of(given, result.dtype) for given in inputs]
     if method == "__call__":
         return trace.elementwise(name, arguments, result)
     whole = options.get("where", True) is True
@@ -160,7 +160,7 @@ def _ufunc_nodes(ufunc: Any, method: str, inputs: Any, options: Any, result: Arr
 def _function_nodes(function: Any, inputs: Any, options: Any, result: Array) -> Nodes:
     trace, name = _Traced.record, function.__name__
     if name == "where":
-        then, otherwise = (_nodes_of(each, result.dtype) for each in inputs[1:])
+        then, otherwise = (_nodes_of(given, result.dtype) for given in inputs[1:])
         return trace.selection(_plain(inputs[0]), then, otherwise, result)
     if name == "mean":
         axes = inputs[1] if len(inputs) > 1 else options.get("axis")
@@ -251,14 +251,14 @@ def _wrap(values: Any, nodes: Nodes) -> Any:
 
 def _mapped(value: Any, change: Callable[[_Traced], Any]) -> Any:
     if type(value) in (tuple, list):
-        return type(value)(_mapped(each, change) for each in value)
+        return type(value)(_mapped(item, change) for item in value)
     if isinstance(value, dict):
-        return {key: _mapped(each, change) for key, each in value.items()}
+        return {key: _mapped(item, change) for key, item in value.items()}
     return change(value) if isinstance(value, _Traced) else value
 
 
 def _plain(value: Any) -> Any:
-    return _mapped(value, lambda each: each.view(np.ndarray))
+    return _mapped(value, lambda array: array.view(np.ndarray))
 
 
 def _traced_among(value: Any) -> list[_Traced]:
@@ -276,7 +276,7 @@ def _nodes_of(value: Any, dtype: Any = float) -> Nodes:
         return trace.leaves(values)
     nodes: Nodes = value.nodes
     if nodes.shape == values.shape and all(
-        map(same, (each.computed for each in nodes.flat), values.astype(np.float64).flat)
+        map(same, (node.computed for node in nodes.flat), values.astype(np.float64).flat)
     ):
         return nodes
     # It is a view, or was written through one.

@@ -48,8 +48,8 @@ def _first(outputs: Any) -> Any:
 def _forward_source() -> Source:
     node = torch._C._current_autograd_node()
     lines = reversed(node.metadata.get("traceback_", [])) if node else []
-    matches = (re.search(r'File "(.+)", line (\d+)', each) for each in lines)
-    return source_among((each[1], int(each[2])) for each in matches if each)
+    matches = (re.search(r'File "(.+)", line (\d+)', line) for line in lines)
+    return source_among((match[1], int(match[2])) for match in matches if match)
 
 
 class _Tracer(TorchDispatchMode):  # type: ignore[misc]
@@ -111,7 +111,7 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         }
 
         def operands(*arguments: Any) -> list[Nodes]:
-            return [self.nodes_of(each, result) for each in arguments]
+            return [self.nodes_of(argument, result) for argument in arguments]
 
         def elementwise(name: str, *arguments: Any) -> Nodes:
             return trace.elementwise(name, operands(*arguments), values, **place)
@@ -162,15 +162,15 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         return nodes
 
     def _moved(self, function: Any, args: Any, kwargs: Any, values: Array) -> Nodes | None:
-        def is_float(each: Any) -> bool:
-            return isinstance(each, torch.Tensor) and each.is_floating_point()
+        def is_float(value: Any) -> bool:
+            return isinstance(value, torch.Tensor) and value.is_floating_point()
 
         floats = list(filter(is_float, tree_leaves((args, kwargs))))
 
         def rerun(stand_ins: list[Array]) -> Array:
             tagged = (
-                torch.tensor(each, device=real.device)
-                for each, real in zip(stand_ins, floats, strict=True)
+                torch.tensor(stand_in, device=real.device)
+                for stand_in, real in zip(stand_ins, floats, strict=True)
             )
             positional, named = tree_map_only(is_float, lambda _: next(tagged), (args, kwargs))
             return _values(_first(function(*positional, **named)))

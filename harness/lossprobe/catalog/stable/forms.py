@@ -108,7 +108,7 @@ def lost_in_base(x: Any, z: Any, wrong_side: Any, tail: Any, base: Any) -> Any:
     """wrong_side + tail * (1 - wrong_side) - base * (1 + tail), with no rounding that matters."""
     x, z, wrong_side, tail, base = map(constant, (x, z, wrong_side, tail, base))
     # Products of these heads are exact, whether or not a compiler fuses them.
-    side_head, tail_head, base_head = (each // 2**-26 * 2**-26 for each in (wrong_side, tail, base))
+    side_head, tail_head, base_head = (part // 2**-26 * 2**-26 for part in (wrong_side, tail, base))
     total, heads = wrong_side, side_head + base_head
     lost = -heads * (tail - tail_head) - ((wrong_side - side_head) + (base - base_head)) * tail
     for term in (tail, -base, -heads * tail_head):

@@ -6,7 +6,7 @@ from tensorflow.math import exp, expm1, log, log1p  # noqa: F401
 
 def where(condition: Any, then: Any, otherwise: Any) -> Any:
     dtype = (then if tf.is_tensor(then) else otherwise).dtype
-    return tf.where(condition, *(tf.convert_to_tensor(each, dtype) for each in (then, otherwise)))
+    return tf.where(condition, *(tf.convert_to_tensor(value, dtype) for value in (then, otherwise)))
 
 
 def widen(x: Any) -> Any:
