@@ -62,7 +62,7 @@ FAULTS = {
     "scoring/regions.py": [
         ("sum(tested) <= _GAP_CELLS", "True", REGIONS),
         ("        if kind in (*kinds, *UNMEASURED)\n", "        if kind in kinds\n", REGIONS),
-        ("key.label_class == label_class and not", "not", REGIONS),
+        ("if key.label_class == label_class", "if True", REGIONS),
     ],
     "measure/gather.py": [
         ("itertools.islice(tasks(), done, None)", "itertools.islice(tasks(), 0, None)", GATHER),
@@ -129,7 +129,7 @@ FAULTS = {
     ],
     "gate/accept.py": [("low <= spans[-1][1] or", "True or", RULES)],
     "api.py": [
-        ("run.lapses = gate", "_ = gate", RULES),
+        ("run.lapses = rules", "_ = rules", RULES),
         (" or self.run.unjudged)", ")", RULES),
     ],
     "cli/output.py": [("return PASSED if report.passed else FAILED", "return PASSED", STATUS)],

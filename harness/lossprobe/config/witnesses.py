@@ -17,7 +17,7 @@ class Given(NamedTuple):
 
 def at_text(witness: Witness, dtype: str) -> str:
     return ",".join(
-        numbers.row_text([input] if isinstance(input, str) else input, dtype)
+        numbers.row_text([given] if isinstance(given, str) else given, dtype)
         for given in witness.inputs
     )
 
