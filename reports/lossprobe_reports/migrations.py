@@ -12,9 +12,6 @@ def upgrade(result: Result) -> None:
     bounded, axes = ("simplex", "[N,C]") if rows else ("probs", "[N]")
     roles = [bounded if probabilities else "logits", *[bounded] * bool(result.labels)]
     result.signature = [f"{name}={role}{axes}" for name, role in zip(names, roles, strict=False)]
-    if result.recipe:
-        labels = "arrays[-1]" if result.labels else "np.zeros_like(arrays[0])"
-        result.recipe = f"x, z = arrays[0], {labels}\n{result.recipe}"
     witnesses = [result.worst] if result.worst else []
     for finding in result.findings:
         witnesses += [finding.witness, finding.worst]

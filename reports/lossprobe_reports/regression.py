@@ -39,7 +39,9 @@ def render(run: Run) -> str:
         recipes = [*dict.fromkeys(finding.recipe or result.recipe for finding in result.findings)]
         for path, recipe in enumerate(recipes if result.recipe else ()):
             call = f"call_{number}_{path}"
-            parts.append(f"def {call}(*arrays):\n{textwrap.indent(recipe, '    ')}\n")
+            # A recipe of schema 1 takes x and z.
+            body = recipe if "in arrays" in recipe else f"x, z = arrays[0], arrays[-1]\n{recipe}"
+            parts.append(f"def {call}(*arrays):\n{textwrap.indent(body, '    ')}\n")
             parts += [
                 _test(result, call, finding, f"{number}_{at}")
                 for at, finding in enumerate(result.findings)

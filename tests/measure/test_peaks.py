@@ -28,7 +28,7 @@ def needle(ulps):
         exact = np.log1p(np.exp(-np.abs(wide))) + np.where(x > 0, 1 - z, z) * np.abs(wide)
         rounded, noise = exact.astype(np.float32), x.view(np.uint32) % 9
         steps = np.where(x == np.float32(5.4321), ulps, noise * ((x > 2) & (x < 8)))
-        return (rounded.view(np.uint32) + steps.astype(np.uint32)).view(np.float32)
+        return (rounded.view(np.uint32) - steps.astype(np.uint32)).view(np.float32)
 
     return loss
 

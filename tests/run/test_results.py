@@ -181,7 +181,8 @@ def test_stable_is_accurate_and_naive_is_not(function):
         assert kinds(result) <= {"non-monotonic", "layout-dependent"}
         assert result.output_dtype == result.dtype
     naive = [each for each in report.results if each.candidate == "naive"]
-    assert len(stable) == 4 * len(FUNCTIONS[function].quantities)
+    differentiated = function != "focal" and not FUNCTIONS[function].rows  # by hand
+    assert len(stable) == (12 if differentiated else 4)
     assert [each.dtype for each in naive] == list(FORMATS)
     for result in naive:
         assert (result.verdict, result.output_dtype) == ("broken", result.dtype)
