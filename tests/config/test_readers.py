@@ -5,6 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +16,8 @@ from lossprobe.gate.baselines import Baseline
 from lossprobe.gate.objections import objection
 from lossprobe_reports import terminal
 from lossprobe_reports.formats import FORMATS, render
+
+pytestmark = pytest.mark.quick
 
 texts = (
     st.text()

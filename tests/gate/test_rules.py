@@ -11,6 +11,8 @@ from lossprobe.gate.accept import accept
 from lossprobe.gate.baselines import Baseline
 from lossprobe_reports.model import Run, Skipped
 
+pytestmark = pytest.mark.quick
+
 SAMPLE = files.read_run(TESTS / "formats" / "result-1.json").results[0]  # float16, 1 and soft
 
 

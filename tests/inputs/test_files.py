@@ -6,6 +6,8 @@ import pytest
 import lossprobe
 from helpers import finding, floats, only
 
+pytestmark = pytest.mark.quick
+
 LOGITS = np.tile(np.float32([0.5, -1.5, 30, 1]), 25_000)
 LABELS = np.ones(len(LOGITS), np.int8)
 

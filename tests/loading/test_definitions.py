@@ -9,6 +9,8 @@ from lossprobe.errors import LossprobeError
 from lossprobe.loading.cells import notebook_cells
 from lossprobe.loading.definitions import definitions_for
 
+pytestmark = pytest.mark.quick
+
 START = "cfg = {'cap': 1}\nCAP = 1\ndef loss():\n    return cfg['cap'] * CAP"
 
 

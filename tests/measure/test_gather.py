@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import pytest
+
 from lossprobe.errors import WorkerFailure
 from lossprobe.measure import gather
 from lossprobe.scoring.example import Example
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Point, Tally
+
+pytestmark = pytest.mark.quick
 
 
 @dataclass(frozen=True)

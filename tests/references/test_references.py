@@ -18,6 +18,8 @@ from lossprobe_references import bce_logits, cross_entropy, softmax_ce, vectors
 from lossprobe_references.formats import FLOAT16, FLOAT32, FLOAT64, FORMATS
 from lossprobe_references.precision import context, evaluate
 
+pytestmark = pytest.mark.quick
+
 logits = st.floats(allow_nan=False, allow_infinity=False)
 labels = st.floats(0, 1)
 mp = context(6000)
@@ -151,9 +153,7 @@ def test_a_masked_class_is_as_good_as_absent():
 def test_the_callers_precision_neither_matters_nor_changes():
     results = []
     with mpmath.workprec(10):
-        thread = threading.Thread(
-            expected=lambda: results.append(evaluate(bce_logits.value, 17, 1))
-        )
+        thread = threading.Thread(target=lambda: results.append(evaluate(bce_logits.value, 17, 1)))
         thread.start()
         thread.join()
         assert mpmath.mp.prec == 10

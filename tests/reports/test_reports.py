@@ -14,6 +14,8 @@ from lossprobe.config import files
 from lossprobe_reports import changes, json, numbers, terminal
 from lossprobe_reports.formats import FORMATS, render
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(scope="module")
 def run():

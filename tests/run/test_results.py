@@ -113,6 +113,7 @@ def test_a_float32_sweep_equals_a_numpy_float64_script(name, label):
     assert result.by_label[0].p99_ulp == pytest.approx(np.quantile(errors, 0.99), rel=0.06)
 
 
+@pytest.mark.quick
 def test_a_search_gives_simple_witnesses_and_edges_between_adjacent_floats():
     result = only(lossprobe.compare("naive", dtype="float32"))
     assert (result.coverage, result.verdict) == ("search", "broken")

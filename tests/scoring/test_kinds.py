@@ -10,6 +10,8 @@ from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.judge import judge
 from lossprobe_references.formats import FLOAT16, FLOAT32
 
+pytestmark = pytest.mark.quick
+
 TARGET = Expected(DEFAULT_FUNCTION, DEFAULT_FUNCTION.params({}), "value", FLOAT32)
 TAIL = math.exp(-40)  # the loss at x=40, z=1; its ULP is 2^-81
 

@@ -2,11 +2,15 @@
 
 import math
 
+import pytest
+
 from lossprobe.scoring.example import Example
 from lossprobe.scoring.kinds import FAILURES, Kind
 from lossprobe.scoring.regions import clear_range, regions_of
 from lossprobe.scoring.tally import Point, Tally
 from lossprobe_references.formats import FLOAT16
+
+pytestmark = pytest.mark.quick
 
 
 def tally_of(kinds_by_x, z=1.0):

@@ -1,6 +1,7 @@
 """However points are split among blocks and tasks, they add up to the same tally."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -8,6 +9,8 @@ from lossprobe.oracle.recorder import Recorder
 from lossprobe.scoring.example import Example
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Layout, Point, Tally
+
+pytestmark = pytest.mark.quick
 
 points = st.lists(
     st.tuples(

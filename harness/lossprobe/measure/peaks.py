@@ -17,8 +17,8 @@ from lossprobe.scoring.kinds import FAILURES, Kind
 from lossprobe.scoring.regions import regions_of
 from lossprobe.scoring.tally import Tally
 
-# Shares of the budget. A search of one cell sees over 0.6 of its peak, and of all cells over 0.7;
-# see tests/benchmarks/test_search_verdicts.py.
+# Shares of the budget. In tests/benchmarks/test_search_verdicts.py a search sees at least 0.76 of
+# the maximum; a single cell gets fewer points, and may show less of its own.
 _NEAR, _WORTH_SWEEPING = 0.65, 0.55
 _STRETCH = 1 << 21  # bit patterns in a quarter of a binade, which is a cell of ordinary size
 _MOST_STRETCHES, _ROUND = 48, 6  # about a second on two cores, with a look after every few
