@@ -62,6 +62,8 @@ class Options(TypedDict, total=False):
     log_likelihood: bool
     extract: bool
     device: str
+    takes: str | Sequence[str]
+    example: str | os.PathLike[str] | Sequence[Any] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,13 @@ class NotJudged(LossprobeError):
     """The candidate runs, but there is no reference that it can fairly be held to."""
 
 
+class Uncatalogued(NotJudged):
+    """It computes another function: its own formula can be judged if its arguments are known."""
+
+    nearest: object = None
+    """The `Probed` of the nearest catalogued function."""
+
+
 class NotMeasured(LossprobeError):
     """One dtype or quantity of a candidate gives no result. Its others still may."""
 
@@ -49,3 +56,11 @@ class WorkerFailure(LossprobeError):
     def __init__(self, cause: str, hung: bool = False, call: int = 0) -> None:
         super().__init__(cause)
         self.hung, self.call = hung, call
+
+
+class Uncaptured(LossprobeError):
+    """The candidate's operations cannot be followed, so its own formula is unknown."""
+
+
+class Undecided(Exception):
+    """No precision gave a true value that can be trusted. It concerns one point, not the run."""

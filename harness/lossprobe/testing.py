@@ -17,8 +17,8 @@ from lossprobe.config import options
 from lossprobe.errors import LossprobeError
 from lossprobe.gate.baselines import Baseline
 from lossprobe.loading.sources import HasNoUserCode
-from lossprobe.measure.evaluator import BLOCK, Evaluator
-from lossprobe.measure.speed import timing_inputs
+from lossprobe.measure.evaluator import BLOCK, evaluator_for
+from lossprobe.measure.speed import caller_types, timing_inputs
 from lossprobe.run.job import Job
 from lossprobe.run.pools import open_pool
 from lossprobe.run.prepare import check_params, prepare_first
@@ -161,10 +161,8 @@ def benchmark(
     job = api.job_for(candidate, {"dtype": ("float32",)} | options.parse(given, prefix=""))
     with _lock:
         prepared = prepare_first(_shared_pool(job), job)
-    evaluator = Evaluator(prepared.case)
-    typed = [
-        array.astype(evaluator.dtype) for array in timing_inputs(prepared.case, size, extreme, 1.0)
-    ]
+    evaluator = evaluator_for(prepared.case)
+    typed = caller_types(evaluator, timing_inputs(prepared.case, size, extreme, 1.0))
     fixture.extra_info.update(elements=typed[0].size, called=prepared.traits.called)
     fresh: Callable[[], object] = lambda: (([array.copy() for array in typed],), {})  # noqa: E731
     try:

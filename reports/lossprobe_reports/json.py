@@ -80,6 +80,9 @@ def _check(result: Result) -> None:
         ]
     try:
         for text in texts:
-            float.fromhex(text)
+            value, _, count = text.partition("*")
+            float.fromhex(value)
+            if not 0 < int(count or 1) <= 1 << 24:
+                raise ValueError(f"{text} is no run of numbers")
     except OverflowError as error:
         raise ValueError(str(error)) from error

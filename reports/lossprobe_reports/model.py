@@ -33,6 +33,9 @@ VERDICT_OF_KIND: dict[str, Verdict] = {
 }
 """Worst first. The kinds that leave a result accurate are notes."""
 
+MATERIAL_SHARE, MATERIAL_ULPS = 1e-3, 10
+"""An error is material when it is over both, of max(1, |truth|)."""
+
 NOT_ALONE = "seen among other inputs; it did not recur alone"
 """What a report says of a witness that is not `alone`."""
 
@@ -59,6 +62,10 @@ class Witness:
     """The name and shape of each of `inputs`, whose entries repeat to fill the shape."""
     alone: bool = True
     """False if it failed only among other inputs."""
+    by: str = ""
+    """For a whole call's gradient, the entry that `element` is, as in `logits[0,2]`."""
+    whole: bool = False
+    """Whether `inputs` are those of a whole call. An entry `v*n` there stands for n of v."""
 
 
 @dataclass
@@ -189,7 +196,7 @@ class Result:
     labels: list[str | None]
     """Those tested; None stands for soft labels drawn at random."""
     variable: str
-    """What ranges are ranges of: x, p, or the size of a row's largest logit."""
+    """What ranges are ranges of: x, p, the size of a row's largest logit, or that of any input."""
     by_label: list[LabelSummary]
     called: str
     output_dtype: str | None
@@ -219,7 +226,9 @@ class Result:
     None stands for no answer.
     """
     signature: list[str] = field(default_factory=list)
-    """The name, role and shape of each argument."""
+    """The name, role and shape of each argument, as the text of `--takes`."""
+    truth: Literal["reference", "own-formula"] = "reference"
+    """With own-formula, the candidate's code in exact arithmetic, which is itself not checked."""
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import decimal
 import itertools
 import math
+from collections.abc import Iterable
 
 from lossprobe_references.formats import FORMATS
 
@@ -35,12 +36,21 @@ def from_hex(text: str, dtype: str) -> str:
     return shortest(float.fromhex(text), dtype)
 
 
-def row_text(values: list[str], dtype: str) -> str:
+def expanded(entries: list[str]) -> list[str]:
+    """With n of v for each `v*n`."""
+    runs = (entry.partition("*") for entry in entries)
+    return [value for value, _, count in runs for _ in range(int(count or 1))]
+
+
+def condensed(entries: Iterable[str]) -> list[str]:
+    runs = ((value, len(list(run))) for value, run in itertools.groupby(entries))
+    return [text for value, n in runs for text in ([f"{value}*{n}"] if n > 2 else [value] * n)]
+
+
+def row_text(entries: list[str], dtype: str) -> str:
     """Space-separated, with `v*n` for n equal entries: the form that `--at` reads."""
-    runs = ((from_hex(value, dtype), len(list(run))) for value, run in itertools.groupby(values))
-    return " ".join(
-        f"{text}*{count}" if count > 2 else " ".join([text] * count) for text, count in runs
-    )
+    runs = (entry.partition("*") for entry in condensed(expanded(entries)))
+    return " ".join(from_hex(value, dtype) + star + count for value, star, count in runs)
 
 
 def ulps(error: float | None) -> str:

@@ -8,7 +8,15 @@ from fractions import Fraction
 
 from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers, wording
-from lossprobe_reports.model import NOT_ALONE, Finding, Result, Run, Witness
+from lossprobe_reports.model import (
+    MATERIAL_SHARE,
+    MATERIAL_ULPS,
+    NOT_ALONE,
+    Finding,
+    Result,
+    Run,
+    Witness,
+)
 
 _HEADER = '''"""Regression tests written by lossprobe. Each fails until its fault is fixed.
 
@@ -26,8 +34,12 @@ import numpy as np
 def array(dtype, entries, shape, stride):
     if dtype == "bfloat16":
         from ml_dtypes import bfloat16 as dtype
+    runs = [text.partition("*") for text in entries]
+    values = [float.fromhex(text) for text, _, count in runs for _ in range(int(count or 1))]
+    if stride == 0:  # the call gives each argument its own type
+        return np.resize(values, shape), dtype
     spaced = np.full((shape[0] * stride, *shape[1:]), 0.375, dtype)[::stride]
-    spaced[:] = np.resize([float.fromhex(text) for text in entries], shape)
+    spaced[:] = np.resize(values, shape)
     return spaced
 '''
 _HANG_SECONDS = 60
@@ -40,7 +52,11 @@ def render(run: Run) -> str:
         for path, recipe in enumerate(recipes if result.recipe else ()):
             call = f"call_{number}_{path}"
             # A recipe of schema 1 takes x and z.
-            body = recipe if "in arrays" in recipe else f"x, z = arrays[0], arrays[-1]\n{recipe}"
+            body = (
+                recipe
+                if "arrays" in recipe.rpartition("output = ")[2]
+                else f"x, z = arrays[0], arrays[-1]\n{recipe}"
+            )
             parts.append(f"def {call}(*arrays):\n{textwrap.indent(body, '    ')}\n")
             parts += [
                 _test(result, call, finding, f"{number}_{at}")
@@ -55,10 +71,10 @@ def render(run: Run) -> str:
 
 def _output(result: Result, call: str, witness: Witness, layout: tuple[int, int, int]) -> str:
     length, position, stride = layout
-    leading = [] if witness.batch else [length]
+    leading = [] if witness.batch or witness.whole else [length]
     arrays = (
         f"array({result.dtype!r}, {[entries] if isinstance(entries, str) else entries!r}, "
-        f"{[*leading, *shape]!r}, {stride:d})"
+        f"{[*leading, *shape]!r}, {0 if witness.whole else stride:d})"
         for entries, shape in zip(witness.inputs, witness.arguments.values(), strict=True)
     )
     return f"float({call}({', '.join(arrays)}).flat[{witness.element or position:d}])"
@@ -93,17 +109,25 @@ def _assertions(result: Result, call: str, finding: Finding) -> list[str]:
         earlier = replace(witness, inputs=[below.hex()])
         return [f"assert got >= {_output(result, call, earlier, witness.layout)}"]
     exact = float(witness.exact)
-    if math.isnan(exact):
+    if finding.kind == "swallowed-nan":
         return ["assert math.isnan(got)"]
+    if math.isnan(exact):
+        skip = "raise unittest.SkipTest('the formula has no value here')"
+        return [skip if finding.is_note else "assert math.isfinite(got)"]
     if abs(exact) > FORMATS[result.dtype].largest:
         return [f"assert got == {'-' * (exact < 0)}math.inf"]
     low, high = map(float.fromhex, result.value_range)
+    budget = Fraction(result.budget)
+    if result.truth == "own-formula" and not finding.is_note and finding.verdict != "lossy":
+        # Mending the harm need not make it accurate: a sound loss may cancel.
+        material = max(MATERIAL_SHARE, MATERIAL_ULPS * 2.0 ** (1 - FORMATS[result.dtype].precision))
+        return [f"assert abs(got - {exact!r}) <= {material * max(1, abs(exact))!r}"]
     truth = f"Fraction({witness.exact!r})" if exact else "0"
     got, ulp = float.fromhex(witness.got), float.fromhex(witness.ulp_size)
     flushed = finding.is_note and got == 0 and exact != 0
     if finding.is_note and not flushed and math.isfinite(got) and low <= got <= high:
         miss = abs(Fraction(got) - Fraction(witness.exact if exact else 0))
-        if miss <= Fraction(result.budget) * Fraction(ulp):
+        if miss <= budget * Fraction(ulp):
             return ["raise unittest.SkipTest('this note is within the budget')"]
     return [
         f"assert math.isfinite(got) and float({str(low)!r}) <= got <= float({str(high)!r})",

@@ -57,12 +57,16 @@ def inputs_text(witness: Witness, result: Result) -> str:
         return (
             f"[{row}]"
             if len(row) <= _LONGEST_ROW
-            else f"[{row[:_LONGEST_ROW]}...; {len(value)} in all]"
+            else f"[{row[:_LONGEST_ROW]}...; {len(numbers.expanded(value))} in all]"
         )
 
     named = zip(witness.arguments, witness.inputs, strict=True)
-    parts = [f"{name}={text(value)}" for name, value in named]
-    if witness.element is not None:
+    parts = [f"{name}={_sizes(witness, name)}{text(value)}" for name, value in named]
+    if witness.element is not None and witness.whole:
+        parts += [_output_text(witness, result)] * bool(
+            witness.element or result.quantity != "value"
+        )
+    elif witness.element is not None:
         parts.append(f"class {witness.element}")
     if witness.batch is not None:
         parts.append(
@@ -74,6 +78,15 @@ def inputs_text(witness: Witness, result: Result) -> str:
             f"at {position} of {length}" + (f" with stride {stride}" if stride > 1 else "")
         )
     return ", ".join(parts)
+
+
+def _sizes(witness: Witness, name: str) -> str:
+    shape = witness.arguments[name]
+    return f"({'x'.join(map(str, shape))})" if witness.whole and len(shape) > 1 else ""
+
+
+def _output_text(witness: Witness, result: Result) -> str:
+    return f"output {witness.element}" if result.quantity == "value" else f"slope by {witness.by}"
 
 
 def got_text(finding: Finding, result: Result) -> str:
@@ -94,12 +107,14 @@ def label_text(label_class: str) -> str:
 def span_text(finding: Finding, result: Result) -> str:
     if finding.witness.batch is not None:
         return "batches"
-    masked = result.variable == "size" and finding.range[0] == "inf"
-    return "masked rows" if masked else range_text(finding.range, result.dtype)
+    if finding.range[0] == "inf" and result.variable in ("size", "input"):
+        return "masked rows" if result.variable == "size" else "infinite inputs"
+    return range_text(finding.range, result.dtype)
 
 
 def variable_text(result: Result) -> str:
-    return f"{_OF_A_ROW}largest |x|" if result.variable == "size" else result.variable
+    named = {"size": f"{_OF_A_ROW}largest |x|", "input": "largest |input|"}
+    return named.get(result.variable, result.variable)
 
 
 def where_text(finding: Finding, result: Result) -> str:
@@ -108,7 +123,10 @@ def where_text(finding: Finding, result: Result) -> str:
         return f"in a batch{path}"
     some = "at scattered points for" if finding.scattered else "for"
     place = f"{some} {variable_text(result)} {'from' if ' to ' in span else '='} {span}"
-    place = "in rows with a masked class" if span == "masked rows" else place
+    place = {
+        "masked rows": "in rows with a masked class",
+        "infinite inputs": "at infinite inputs",
+    }.get(span, place)
     return " and ".join(filter(None, [place, label_text(finding.label_class)])) + path
 
 
@@ -138,6 +156,8 @@ def evidence(finding: Finding, result: Result) -> str:
     witness, got = finding.witness, got_text(finding, result)
     digits = 1 + math.ceil(FORMATS[result.dtype].precision * math.log10(2))
     true = f"true {numbers.exact_text(witness.exact, digits)}"
+    if witness.exact == "nan" and finding.kind != "swallowed-nan":
+        true = "no true value" + " is known" * (finding.kind not in ("undefined", "capped"))
     outcome = true if got == "-" or (witness.detail and got == "nan") else f"got {got}, {true}"
     return f"at {inputs_text(witness, result)}: " + "; ".join(
         filter(None, [outcome, witness.detail])

@@ -105,7 +105,7 @@ FAULTS = {
         ("output[self.output_index]", "output[0]", CALLER),
         ("np.delete(np.arange(count), list(raised))", "np.arange(len(answered))", CALLER),
     ],
-    "calling/labels.py": [
+    "calling/conversions.py": [
         ("labels == 1, 1, -1", "labels == 1, 1, 0", CALLER),
         ("argmax", "argmin", CALLER),
     ],

@@ -40,8 +40,8 @@ class Adapter:
     put = staticmethod(put)
     """The same bits in the same type, and the same strides if the library has them."""
     to_numpy = staticmethod(to_numpy)
-    derivative: Callable[[Loss], Loss]
-    """That of the sum of a loss, by its first argument."""
+    derivative: Callable[..., Loss]
+    """(loss, by): that of the sum of a loss by one argument, or a tuple of those by several."""
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -70,6 +70,13 @@ class Adapter:
     def is_lost(self) -> bool:
         """Whether the last exception has left the device unusable for this process."""
         return False
+
+    def compiled(self, loss: Loss) -> Loss:
+        """For many calls of one shape, where calls one operation at a time would each compile."""
+        return loss
+
+    def prepared(self, owner: Any, format: Format) -> None:
+        """Gives a module's weights the tested format."""
 
     def vmap(self, loss: Loss) -> Loss:
         raise NotImplementedError

@@ -18,7 +18,7 @@ from lossprobe.calling.identify import Fit, Identity, rounding, tolerance
 from lossprobe.calling.matches import Match, Probes
 from lossprobe.calling.observe import Observation, outputs_on
 from lossprobe.catalog.functions import FUNCTIONS, Params
-from lossprobe.errors import NotJudged
+from lossprobe.errors import NotJudged, Uncatalogued
 from lossprobe.scoring.floats import Floats
 
 _GROWN = 0.01  # ten times what a guard of 1e-3 adds
@@ -59,7 +59,7 @@ def by_agreement(observation: Observation, identity: Identity, candidate: Candid
     """Raises `NotJudged` for what may be another function."""
     name = candidate.name
     if identity.fit < Fit.PARTIAL:
-        refuse(name, "computes no function that lossprobe knows", identity)
+        refuse(name, "computes no function that lossprobe knows", identity, Uncatalogued)
     if names.means_no_known_function(name):
         refuse(name, "does not compute what its name says", identity)
     function, given = identity.match.function, input_name(observation.caller)
@@ -81,13 +81,14 @@ def input_name(caller: Caller) -> str:
     return inputs[-1 if caller.convention.labels_first else 0]
 
 
-def refuse(name: str, why: str, nearest: Identity) -> NoReturn:
+def refuse(name: str, why: str, nearest: Identity, kind: type[NotJudged] = NotJudged) -> NoReturn:
+    """As `Uncatalogued` if it is merely another function, and contradicts nothing that it says."""
     function = nearest.match.function
     params = " and any --param" * bool(function.parameters)
-    raise NotJudged(
+    raise kind(
         f"{name} {why}, so it was not judged. The nearest match is "
         f"{nearest.relation or nearest.match}. If it is meant to be that, say so with "
-        f"--function {function.name}{params}; for any other, give --function file.py:reference"
+        f"--function {function.name}{params}; for any other, give --example or --takes"
     )
 
 
@@ -119,13 +120,13 @@ def _confirm(observation: Observation, identity: Identity, name: str) -> None:
     got = _tried(observation, probes)
     if got is not None and match.contradicted({probes: got}, tolerance(caller)):
         what = "the number of classes" if function.rows else "the rest of the batch"
-        refuse(name, f"computes a function that depends on {what}", identity)
+        refuse(name, f"computes a function that depends on {what}", identity, Uncatalogued)
     if (
         got is None
         and function.rows
         and _tried(observation, matches.other_probes(function, 2)) is None
     ):
-        refuse(name, "takes only one number of classes", identity)
+        refuse(name, "takes only one number of classes", identity, Uncatalogued)
     if match.share(observation.outputs[0], rounding(caller) / 10) == 1:
         return
     # A guard flattens a loss far out. An extra term, such as smoothing or a z-loss, raises it.
@@ -134,7 +135,7 @@ def _confirm(observation: Observation, identity: Identity, name: str) -> None:
     smooths = any("smooth" in departure for departure in declarations.departures(caller, function))
     raised = got is not None and (np.isfinite(got) & ((got - truth) / match.scale > _GROWN)).any()
     if smooths or (raised and function.labelled and match.quantity == "value"):
-        refuse(name, "adds a small term to a function that lossprobe knows", identity)
+        refuse(name, "adds a small term to a function that lossprobe knows", identity, Uncatalogued)
 
 
 def _contradiction(

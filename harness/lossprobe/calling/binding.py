@@ -45,6 +45,12 @@ class Binding:
             return self.function(**dict(zip(self.inputs, arrays, strict=True)), **self.extras)
         return self.function(*arrays, **self.extras)
 
+    @property
+    def names_inputs(self) -> bool:
+        """Whether `inputs` are its own parameters, and not just names for them."""
+        parameters = _parameters(self.function) or {}
+        return set(self.inputs or ()) <= parameters.keys()
+
     def passed(self, arrays: Sequence[str]) -> list[str]:
         """Code for the arrays, as it stands in a call."""
         if self.by_keyword and self.inputs:
@@ -172,6 +178,17 @@ def bind(
     )
 
 
+def parameters_of(found: Any, method: str | None, hints: Hints) -> dict[str, Parameter]:
+    """Those that are left for a call's arrays, in order."""
+    binding = bind(found, method, replace(hints, keywords=("",)), {}, None)
+    listed = (_parameters(binding.function) or {}).items()
+    return {
+        name: one
+        for name, one in listed
+        if one.kind not in _VARIADIC and name not in binding.extras
+    }
+
+
 def _needs_building(found: Any, available: dict[str, Any]) -> bool:
     """A class, or a function with no parameter left for the arrays."""
     if isinstance(found, type):
@@ -194,7 +211,10 @@ def _array_parameters(
     names = _unfilled(parameters, extras)
     if len(names) > 2:
         surplus = sorted(names, key=lambda name: not _role(name))[2:]
-        raise LossprobeError(f"{text} needs more than logits and labels: pass {_flags(surplus)}")
+        raise LossprobeError(
+            f"{text} needs more than logits and labels: pass {_flags(surplus)}, "
+            "or for more arrays --example or --takes"
+        )
     if (
         any(parameter.kind == parameter.VAR_POSITIONAL for parameter in parameters.values())
         and len(names) < 2

@@ -12,12 +12,12 @@ from lossprobe.backends.adapter import Loss, Native
 from lossprobe.calling import registry
 from lossprobe.calling.binding import Binding, bind
 from lossprobe.calling.convention import Candidate, Convention
-from lossprobe.calling.labels import CONVERSIONS, Dataset
+from lossprobe.calling.conversions import CONVERSIONS, Dataset
 from lossprobe.calling.refusals import Failure, is_our_own
 from lossprobe.catalog.functions import Function
 from lossprobe.errors import LossprobeError
 from lossprobe.loading.specs import describe
-from lossprobe.scoring.example import Block
+from lossprobe.scoring.example import Block, Example
 from lossprobe.scoring.floats import Array, dtype_of
 from lossprobe.workers.guard import guard
 from lossprobe_references.formats import Format
@@ -88,6 +88,21 @@ class Caller:
             }
         reduction = (self.hints.reduction or "none") if self.convention.asks_reduction else None
         return bind(*self.loaded, self.hints, params, reduction)
+
+    def arrays_of(self, example: Example) -> list[Array]:
+        """The arguments of the one call that an example stands for, as the candidate gets them."""
+        block = self.as_given(
+            [array.astype(self._dtype) for array in example.block(example.batch or 1)]
+        )
+        lone = self.convention.one_at_a_time and self.convention.reduction == "none"
+        return [array[0, ...] for array in block] if lone else block
+
+    def one_call(self, *natives: Native) -> list[Native]:
+        """The quantity, on natives of `arrays_of`."""
+        loss: Loss = self._selected
+        for _ in range(self.derivatives):
+            loss = self.adapter.derivative(loss)
+        return [loss(*natives)]
 
     def _source(self) -> tuple[int, int]:
         """Which output to take, and how many times to differentiate it."""

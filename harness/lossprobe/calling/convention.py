@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from lossprobe.catalog.signature import Signature
 from lossprobe.config.options import Hints
 
 
@@ -35,6 +36,12 @@ class Convention:
     labelled: bool = True
     negated: bool = False
     """Whether the probes found that it returns the negative of the function, on purpose."""
+    signature: Signature = ()
+    """For a candidate that is given whole calls. The rest of these fields then go unused."""
+    types: tuple[str, ...] = ()
+    """With it, each argument's dtype; empty for the tested one."""
+    extras: tuple[tuple[str, str], ...] = ()
+    """With it, the example's arguments that are no arrays, as code."""
 
     @property
     def has_soft_labels(self) -> bool:
@@ -48,6 +55,8 @@ class Convention:
     @property
     def summary(self) -> str:
         """What a baseline pins of it."""
+        if self.signature:
+            return " ".join(map(str, self.signature))
         labels = {"index": ", class indices", "sign": ", labels of -1 and 1"}
         return f"reduction {self.reduction}{labels.get(self.label_type, '')}"
 
@@ -58,7 +67,11 @@ class Convention:
     @property
     def one_at_a_time(self) -> bool:
         """Whether each call gives one element, or one row."""
-        return self.reduction != "none" or self.shape == ("1d" if self.rows else "scalar")
+        return (
+            bool(self.signature)
+            or self.reduction != "none"
+            or self.shape == ("1d" if self.rows else "scalar")
+        )
 
     @property
     def looped(self) -> bool:

@@ -1,10 +1,18 @@
 """The line of a report that says how a candidate was called."""
 
 from lossprobe.calling.caller import Caller
+from lossprobe.catalog.signature import predictions
 
 
 def describe_call(caller: Caller) -> str:
     convention = caller.convention
+    if convention.signature:
+        call = caller.binding.describe(*(argument.name for argument in convention.signature))
+        how = "through vmap" if convention.vmap else "one example a call"
+        by = ", ".join(convention.signature[at].name for at in predictions(convention.signature))
+        return f"{call} on {caller.adapter.name} arrays, {how}" + f"; grad by {by}" * bool(
+            caller.derivatives
+        )
     names = ("labels", "x") if convention.labels_first else ("x", "labels")
     call = caller.binding.describe(*(names if convention.labelled else ("x",)))
     shape = {

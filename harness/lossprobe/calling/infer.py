@@ -21,7 +21,7 @@ from lossprobe.calling.identify import Fit, identify, name_outputs
 from lossprobe.calling.matches import Match
 from lossprobe.calling.observe import Observation
 from lossprobe.catalog.functions import FUNCTIONS, Function, Params, taking
-from lossprobe.errors import LossprobeError, NotJudged
+from lossprobe.errors import LossprobeError, NotJudged, Uncatalogued
 from lossprobe.workers.guard import guard
 from lossprobe_references.formats import Format
 
@@ -52,6 +52,12 @@ class Probed:
     untested: tuple[str, ...] = ()
     batched: bool = True
     """False if it combines a batch in a way of its own."""
+    dtypes: tuple[str, ...] | None = None
+    """The example's."""
+    sizes: dict[str, int] | None = None
+    """The lengths of the named axes in a whole call that works."""
+    names: tuple[str, ...] = ()
+    """The parameters that take the function's arguments, in the function's order."""
 
 
 class Pin(NamedTuple):
@@ -139,9 +145,24 @@ class Probe:
         ):
             held = agreement.by_declaration(name, within.identity, nearest, reason)
             return self._conclude(within, held)
-        return self._conclude(
-            best, agreement.by_agreement(best.observation, nearest, self.candidate)
-        )
+        try:
+            held = agreement.by_agreement(best.observation, nearest, self.candidate)
+        except Uncatalogued as why:
+            why.nearest = Probed(
+                caller.convention,
+                match.function,
+                (),
+                declared=nearest.fit >= Fit.RELATED,
+                names=self._names(caller),
+            )
+            raise
+        return self._conclude(best, held)
+
+    @staticmethod
+    def _names(caller: Caller) -> tuple[str, ...]:
+        convention = caller.convention
+        given = caller.binding.inputs or ("x0", "x1")[: 1 + convention.labelled]
+        return tuple(given[::-1] if convention.labels_first else given)
 
     def _pinned(self) -> Match | None:
         pin = self.pin
@@ -195,10 +216,6 @@ class Probe:
         batched = ours or not any(
             paths.combines_otherwise(make(path), positive) for path in (convention, *others)
         )
-        if not batched:
-            untested.append(
-                "batches: it combines them by neither a mean nor a sum; --reduction holds it to one"
-            )
         return Probed(
             convention,
             match.function,
@@ -213,6 +230,7 @@ class Probe:
             others=tuple(others),
             untested=tuple(untested),
             batched=batched,
+            names=self._names(caller),
         )
 
     def _soft_labels(self, observation: Observation, held: Held) -> str:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lossprobe.catalog.functions import FUNCTIONS, Function, Params
+from lossprobe.errors import Undecided
 from lossprobe.scoring.example import Example
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Floats
 from lossprobe.scoring.truth import exact_of
-from lossprobe.scoring.user_reference import Undecided
 from lossprobe_references.formats import FLOAT64
 
 

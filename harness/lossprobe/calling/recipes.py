@@ -6,11 +6,14 @@ import inspect
 import sys
 from typing import Any
 
+from lossprobe.calling import conversions
 from lossprobe.calling.caller import Caller
 from lossprobe.calling.convention import Candidate
-from lossprobe.calling.labels import CONVERSIONS, Dataset
+from lossprobe.calling.conversions import CONVERSIONS, Dataset
 from lossprobe.calling.registry import entry_points
+from lossprobe.calling.whole import seed_weights
 from lossprobe.catalog.candidates import is_ours
+from lossprobe.catalog.signature import predictions
 from lossprobe.loading import specs
 from lossprobe.loading.cells import notebook_cells, script_cells
 from lossprobe.loading.definitions import definitions_for, standalone_source
@@ -25,6 +28,7 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
     wrapper = Dataset if convention.label_type == "dataset" else None
     slope = adapter.derivative if caller.derivatives else None
     used: list[Any] = [adapter.put, adapter.to_numpy, slope, convert, wrapper]
+    used += [conversions.typed, conversions.losses_in, seed_weights] * bool(convention.signature)
     lines = [_source_of(*filter(None, used))]
     if adapter.name == "jax":
         lines.append(f'jax.config.update("jax_enable_x64", {caller.format.bits == 64})')
@@ -42,17 +46,20 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
             for name, value in arguments.items()
         ]
 
+    lines += ["seed_weights()"] * bool(convention.signature)
     if binding.built_with is not None:
         lines.append(f"found = found({', '.join(code(binding.built_with))})")
     if binding.set_reduction:
         lines.append(f"found.reduction = {binding.set_reduction!r}")
+    method = f".{binding.method}" if binding.method and not ours else ""
+    if convention.signature:
+        return "\n".join([*lines, *_whole_call(caller, f"found{method}", code(binding.extras))])
     names = ["x", "z"][: 1 + convention.labelled]
     axis = {"column": "[:, None]", "row": "[None]"}.get(convention.shape, "")
     passed = [
         f"Dataset({name}{axis})" if wrapper and name == "z" else name + axis for name in names
     ]
     passed = binding.passed(passed[:: -1 if convention.labels_first else 1])
-    method = f".{binding.method}" if binding.method and not ours else ""
     call = f"found{method}({', '.join([*passed, *code(binding.extras)])})"
     picked = f"[{caller.output_index}]" * (len(convention.returns) > 1 and not caller.uses_sibling)
     first = "[0]" * (convention.one_at_a_time and convention.reduction == "none")
@@ -64,6 +71,27 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
         "return to_numpy(output).astype(float)",
     ]
     return "\n".join(lines)
+
+
+def _whole_call(caller: Caller, function: str, extras: list[str]) -> list[str]:
+    convention, device = caller.convention, caller.adapter.device
+    names = [argument.name for argument in convention.signature]
+    call = f"{function}({', '.join([*caller.binding.passed(names), *extras])})"
+    loss = "losses"
+    if caller.derivatives:
+        loss = f"derivative(lambda *given: losses(*given)[0], {predictions(convention.signature)})"
+    module = (
+        "if isinstance(found, torch.nn.Module):\n"
+        f"    found.to({device!r}, torch.{caller.format.name})"
+    )
+    return [
+        *[module] * (caller.adapter.name == "torch"),
+        f"\ndef losses({', '.join(names)}):\n    return losses_in({call})\n",
+        f"types = {convention.types!r}",
+        f"output = {loss}(*(put(typed(*pair, own), {device!r}) "
+        "for pair, own in zip(arrays, types)))",
+        "return np.concatenate([np.ravel(to_numpy(part)).astype(float) for part in output])",
+    ]
 
 
 def _source_of(*definitions: Any) -> str:

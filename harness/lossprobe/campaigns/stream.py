@@ -1,6 +1,5 @@
 """One result's share of a campaign: rounds of search, and a sweep that turns them into a proof."""
 
-import dataclasses
 import hashlib
 import itertools
 import time
@@ -55,7 +54,11 @@ class Stream:
             f"{as_text(expected.function.name)} {expected.format.name} {expected.quantity}"
         )
         asked = (settings.labels, settings.logits, settings.exhaustive, settings.max_ulp)
-        given = {name: value for name, value in dataclasses.asdict(settings.hints).items() if value}
+        given = {name: value for name, value in vars(settings.hints).items() if value}
+        if expected.function.whole:  # however it was stated
+            given |= {"takes": expected.function.takes, "example": None}
+        if case.only_soft:
+            given["labels"] = "soft"
         self.key = repr((case.candidate.name, self._scope, expected.params, asked, given))
         self._sweep = self._sweep_plan()
         title = f"{case.candidate.name}, {self._scope}"
@@ -84,7 +87,7 @@ class Stream:
         format = case.expected.format
         if settings.exhaustive:
             return self._usual if self._usual.exhaustive else None
-        slow = case.convention.looped or not case.expected.function.compiled
+        slow = case.convention.looped or not case.expected.function.catalogued
         labels = settings.labels
         if labels is None and format.bits == 16 and not slow:
             labels = (

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from lossprobe.catalog.signature import NON_NEGATIVE, REALS, UNIT, Argument, Interval, Signature
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
+OWN = "own"
 Params = tuple[tuple[str, float | None], ...]
 
 
@@ -35,6 +36,27 @@ class Function:
     parameters: tuple[Parameter, ...] = ()
     compiled: bool = True
     """False for a user's reference, whose name is `file.py:reference`."""
+    whole: bool = False
+    """Whether an example is a whole call. If not, it is an item of a batch, without that axis."""
+
+    @property
+    def own(self) -> bool:
+        """Whether it is whatever formula the candidate's own code spells out."""
+        return self.name == OWN
+
+    @property
+    def catalogued(self) -> bool:
+        return self.compiled and not self.own
+
+    @property
+    def takes(self) -> list[str]:
+        """The signature, as the text of `--takes`."""
+        batch = () if self.whole else ("N",)
+        return [str(one._replace(axes=(*batch, *one.axes))) for one in self.signature]
+
+    def as_own(self) -> "Function":
+        """The candidate's own formula, on this function's inputs."""
+        return Function(OWN, "the candidate's own formula", self.signature, self.range)
 
     @property
     def module(self) -> str:
@@ -42,15 +64,20 @@ class Function:
 
     @property
     def domain(self) -> Interval:
-        return self.signature[0].range
+        return REALS if self.whole else self.signature[0].range
 
     @property
     def labelled(self) -> bool:
-        return len(self.signature) > 1
+        return len(self.signature) > 1 and not self.whole
 
     @property
     def rows(self) -> bool:
-        return not self.signature.is_scalar
+        return bool(self.signature[0].axes) and not self.whole
+
+    @property
+    def scalar(self) -> bool:
+        """Whether an example is one number for each argument, so that it can be swept."""
+        return not (self.rows or self.whole)
 
     @property
     def of_probabilities(self) -> bool:
@@ -58,7 +85,7 @@ class Function:
 
     @property
     def quantities(self) -> tuple[str, ...]:
-        return ("value", "grad") if self.rows else ("value", "grad", "hess")
+        return ("value", "grad", "hess") if self.scalar else ("value", "grad")
 
     def params(self, given: dict[str, float | None]) -> Params:
         return tuple(
@@ -70,7 +97,7 @@ class Function:
 LABEL = Argument("z", "probs")
 _LOGIT, _PROBABILITY = Argument("x", "logits"), Argument("p", "probs")
 _LABEL_ROW = Argument("z", "simplex", ("C",))
-_UNARY, _BINARY = Signature([_LOGIT]), Signature([_LOGIT, LABEL])
+_UNARY, _BINARY = (_LOGIT,), (_LOGIT, LABEL)
 
 _TABLE = (
     Function(
@@ -79,9 +106,7 @@ _TABLE = (
         _BINARY,
         parameters=(Parameter("pos_weight", 1.0, (1e-12, 1e12)),),
     ),
-    Function(
-        "bce-probs", "binary cross-entropy of probabilities", Signature([_PROBABILITY, LABEL])
-    ),
+    Function("bce-probs", "binary cross-entropy of probabilities", (_PROBABILITY, LABEL)),
     Function("sigmoid", "1 / (1 + exp(-x))", _UNARY, UNIT, increasing=True),
     Function("log-sigmoid", "log(sigmoid(x))", _UNARY, (-math.inf, 0.0), increasing=True),
     Function("softplus", "log(1 + exp(x))", _UNARY, increasing=True),
@@ -94,12 +119,12 @@ _TABLE = (
     Function(
         "softmax-ce",
         "softmax cross-entropy of rows of logits",
-        Signature([Argument("x", "logits", ("C",)), _LABEL_ROW]),
+        (Argument("x", "logits", ("C",)), _LABEL_ROW),
     ),
     Function(
         "cross-entropy",
         "-sum(t * log(y)) of rows of probabilities",
-        Signature([Argument("p", "simplex", ("C",)), _LABEL_ROW]),
+        (Argument("p", "simplex", ("C",)), _LABEL_ROW),
         parameters=(Parameter("base", None, (1.001, 1e12)),),
     ),
 )

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lossprobe.catalog.functions import FUNCTIONS, Params
+from lossprobe.catalog.functions import FUNCTIONS, OWN, Params
+from lossprobe.catalog.signature import Signature
 from lossprobe.config import values
 from lossprobe.config.values import one_of, several, whole
 from lossprobe.errors import LossprobeError
@@ -30,7 +31,7 @@ class Option(NamedTuple):
 
     @property
     def repeatable(self) -> bool:
-        return self.metavar == "K=V"
+        return "=" in self.metavar
 
 
 def _option(parse: values.Parser, metavar: str, help: str, default: Any = None) -> Any:
@@ -42,7 +43,7 @@ def _switch(help: str) -> Any:
 
 
 def _function(value: Any) -> str:
-    return values.text(value) if ":" in values.text(value) else str(one_of(*FUNCTIONS)(value))
+    return values.text(value) if ":" in values.text(value) else str(one_of(*FUNCTIONS, OWN)(value))
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,12 @@ class Hints:
     )
     extract: bool = _switch("run only the named definition and what it needs")
     device: str = _option(one_of("cpu", "cuda"), "NAME", "cpu, or cuda for torch and JAX", "cpu")
+    takes: Signature = _option(
+        values.takes, "NAME=ROLE[AXES]", "an argument's role, as in target=binary[N,H,W]", ()
+    )
+    example: str | bytes | None = _option(
+        values.example, "SOURCE", "an ordinary call: call.npz, or file.py:name"
+    )
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,9 @@ class Settings:
         several(one_of(*FORMATS)), "LIST", f"{', '.join(FORMATS)}; all by default"
     )
     function: str | None = _option(
-        _function, "NAME", "one from `lossprobe list`, or file.py:reference; inferred by default"
+        _function,
+        "NAME",
+        "one from `lossprobe list`, file.py:reference, or own; inferred by default",
     )
     param: Params = _option(
         values.assignments(values.number_or_none),
@@ -170,6 +179,7 @@ _CONFLICTS = (
     ("at", "labels"),
     ("layout", "batch"),
     ("scheduler", "inputs"),
+    *((source, other) for source in ("takes", "example") for other in ("order", "keywords")),
 )
 
 

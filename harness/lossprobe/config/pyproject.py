@@ -85,6 +85,8 @@ def _parse(table: Any, folder: Path) -> Config:
         )
         if "inputs" in parsed:
             parsed["inputs"] = str(folder / parsed["inputs"])
+        if isinstance(source := parsed.get("example"), str):
+            parsed["example"] = str(folder / source) if source.endswith(".npz") else located(source)
         if "function" in parsed:
             parsed["function"] = located(parsed["function"])
         return parsed

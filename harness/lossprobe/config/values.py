@@ -12,6 +12,8 @@ from typing import Annotated, Any
 
 import msgspec
 
+from lossprobe.catalog.signature import ROLES, Argument, Signature
+
 Parser = Callable[[Any], Any]
 
 MOST_ITEMS = 1 << 20
@@ -130,23 +132,70 @@ def number_or_none(value: Any) -> float | None:
     return None if value is None or str(value).lower() == "none" else any_float(value)
 
 
+class Entries(tuple[float, ...]):
+    """One argument's part of `--at`."""
+
+    shape: tuple[int, ...] | None = None
+
+
 def point(value: Any) -> tuple[tuple[float, ...], ...]:
-    """X or X,Z, where each may be a row: values between spaces, with v*n for n of them."""
-    parts = _items(value, ",")
-    if len(parts) not in (1, 2):
-        raise ValueError(f"must be X or X,Z, not {value!r}")
-    rows = []
-    for part in parts:
-        row: list[float] = []
+    """A part for each argument: values between spaces, with v*n for n of them, after any `2x3:`."""
+    parts = []
+    for part in _items(value, ","):
+        shape, row = None, list[float]()
+        if isinstance(part, str) and ":" in part:
+            sizes, _, part = part.partition(":")
+            shape = tuple(map(whole(1, MOST_ITEMS), filter(None, sizes.split("x"))))
+            whole(1, MOST_ITEMS)(math.prod(shape))
         for item in part.split() if isinstance(part, str) else _items(part, " "):
             entry, _, count = item.partition("*") if isinstance(item, str) else (item, "", "")
             row += [any_float(entry)] * whole(1, MOST_ITEMS - len(row))(count or 1)
-        rows.append(tuple(row))
-    if not rows[0] or len(rows[0]) != len(rows[-1]):
-        raise ValueError(f"needs as many labels as inputs, and at least one, not {value!r}")
-    if not all(0 <= label <= 1 for row in rows[1:] for label in row):
-        raise ValueError(f"needs labels from 0 to 1, not {value!r}")
-    return tuple(rows)
+        if not row:
+            raise ValueError(f"needs at least one value for each argument, not {value!r}")
+        parts.append(Entries(row))
+        parts[-1].shape = shape
+    return tuple(parts)
+
+
+def takes(value: Any) -> Signature:
+    """NAME=ROLE(LO:HI)[AXES] for each argument. Axes that are not given come back as ("?",)."""
+    arguments = []
+    for item in [value] if isinstance(value, str) else _items(value, ""):
+        pattern = r"(\w+)=([\w-]+)(?:\((.*)\))?(?:\[((?:\w+,?)*)\])?"
+        if not (parts := re.fullmatch(pattern, text(item).replace(" ", ""))):
+            raise ValueError(
+                f"must be like target=binary[N,C] or rate=positive(0.1:9)[N], not {item!r}"
+            )
+        name, role, bounds, axes = parts.groups()
+        ends = None if bounds is None else interval(bounds)
+        low, high = ROLES[one_of(*ROLES)(role)].range
+        if ends and (ends[1] < low or ends[0] > high):
+            raise ValueError(f"gives {name} a range that no {role} lies in")
+        listed = ("?",) if axes is None else tuple(filter(None, axes.split(",")))
+        for size in filter(str.isdigit, listed):
+            whole(1, MOST_ITEMS)(size)
+        arguments.append(
+            Argument(name, role, listed, ends and (max(ends[0], low), min(ends[1], high)))
+        )
+    if len({argument.name for argument in arguments}) < len(arguments):
+        raise ValueError("names an argument twice")
+    return tuple(arguments)
+
+
+def example(value: Any) -> str | bytes:
+    """A file or a spec, or else the arguments themselves, pickled."""
+    if isinstance(value, str | os.PathLike):
+        return text(value)
+    if not isinstance(value, tuple | list | Mapping):
+        raise ValueError(
+            f"must be a file, or the arguments as a tuple or a dict, not {type(value).__name__}"
+        )
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise ValueError(f"cannot be sent to a worker: {error}") from None
 
 
 def duration(value: Any) -> float:

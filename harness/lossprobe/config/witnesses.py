@@ -16,9 +16,11 @@ class Given(NamedTuple):
 
 
 def at_text(witness: Witness, dtype: str) -> str:
+    shapes = ("x".join(map(str, shape)) + ":" for shape in witness.arguments.values())
     return ",".join(
-        numbers.row_text([given] if isinstance(given, str) else given, dtype)
-        for given in witness.inputs
+        shape * witness.whole
+        + numbers.row_text([given] if isinstance(given, str) else given, dtype)
+        for shape, given in zip(shapes, witness.inputs, strict=True)
     )
 
 

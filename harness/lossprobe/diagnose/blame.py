@@ -11,14 +11,16 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from lossprobe.graph.operations import FUSED, apply
-from lossprobe.graph.trace import Node, Opaque, Trace
+from lossprobe.diagnose.steps import Opaque, Step
+from lossprobe.graph.operations import apply
 from lossprobe_references.precision import Context, Real
 
+FUSED = {"fused", "sigmoid", "log_sigmoid"}
+"""Several steps in one kernel. If one is at fault, which step is not ours to say."""
 _SUMS = ("add", "subtract", "sum", "mean")
 # The last argument, at or below which a logarithm is undefined.
 _LOGARITHMS = {
-    **dict.fromkeys(("log", "log2", "log10", "xlogy", "rel_entr"), 0),
+    **dict.fromkeys(("log", "xlogy"), 0),
     **dict.fromkeys(("log1p", "xlog1py"), -1),
 }
 _SATURATING = ("sigmoid", "tanh", "softmax")
@@ -32,7 +34,7 @@ _LOPSIDED = 4  # an addend this many times the smaller loses its last bits
 
 
 class Blame(NamedTuple):
-    node: Node
+    node: Step
     cause: str
     reason: str
 
@@ -41,50 +43,54 @@ class ExactTrace:
     """`misses(value)` says by how many budgets an outcome misses the truth; 1 or less is good."""
 
     def __init__(
-        self, trace: Trace, output: Node, mp: Context, misses: Callable[[Real], float]
+        self, steps: list[Step], output: Step, mp: Context, misses: Callable[[Real], float]
     ) -> None:
-        self._trace, self._output, self._mp, self._misses = trace, output, mp, misses
+        self._steps, self._output, self._mp, self._misses = steps, output, mp, misses
         needed = self._ancestors(_used)
-        self.live = [node for node in trace.nodes if node in needed]
+        self.live = [node for node in steps if node in needed]
         self.seen = [node for node in self.live if not node.modelled]
         for node in self.live:
             if node.operation == "unknown":
                 raise Opaque(f"there is no exact model of its {node.name}", node)
         self.exact = self._values({})
 
-    def _ancestors(self, parents: Callable[[Node], tuple[Node, ...]]) -> set[Node]:
+    def _ancestors(self, parents: Callable[[Step], tuple[Step, ...]]) -> set[Step]:
         needed = {self._output}
-        for node in reversed(self._trace.nodes):
+        for node in reversed(self._steps):
             if node in needed:
                 needed.update(parents(node))
         return needed
 
     def _values(
-        self, forced: Mapping[Node, Node | float], nodes: list[Node] | None = None
-    ) -> dict[Node, Real]:
+        self, forced: Mapping[Step, Step | float], nodes: list[Step] | None = None
+    ) -> dict[Step, Real]:
         """Exact values, but for nodes forced to a float or to another node's value."""
-        values: dict[Node, Real] = {}
+        values: dict[Step, Real] = {}
 
-        def read(node: Node | float) -> Real:
+        def read(node: Step | float) -> Real:
             if isinstance(node, float):
                 return self._mp.mpf(node)
-            return values[node] if node in values else self._mp.mpf(node.computed)
+            if node in values:
+                return values[node]
+            return self._mp.mpf(node.computed if node.written is None else node.written)
 
         for node in nodes or self.live:
             if node in forced:
                 values[node] = read(forced[node])
+            elif node.operation == "where":
+                values[node] = read(node.arguments[0])
             elif node.operation != "unknown":
                 values[node] = apply(self._mp, node.operation, [*map(read, node.arguments)])
         return values
 
     def _outcome(
-        self, forced: Mapping[Node, Node | float], nodes: list[Node] | None = None
+        self, forced: Mapping[Step, Step | float], nodes: list[Step] | None = None
     ) -> float:
         return self._misses(
             self._values(forced, nodes).get(self._output, self._mp.mpf(self._output.computed))
         )
 
-    def local(self, node: Node) -> Real:
+    def local(self, node: Step) -> Real:
         """What the operation should have given for the arguments that it got."""
         return self._values({}, [*(node for node in self.live if node.modelled), node])[node]
 
@@ -121,21 +127,21 @@ class ExactTrace:
 
     def _mishaps(self) -> list[Blame]:
         """Undefined steps, but for those inside a kernel that was seen to recover from them."""
-        spoiled = {node.step for node in self.seen if not math.isfinite(node.computed)}
-        found = (self._undefined(node) for node in self.live if node.step in spoiled)
+        spoiled = {node.site.step for node in self.seen if not math.isfinite(node.computed)}
+        found = (self._undefined(node) for node in self.live if node.site.step in spoiled)
         return [blame for blame in found if blame]
 
     def _blame_rounding(self, threshold: float) -> list[Blame]:
-        def up_to(step: int, also: list[Node] = []) -> float:  # noqa: B006
+        def up_to(step: int, also: list[Step] = []) -> float:  # noqa: B006
             return self._outcome(
-                {node: node.computed for node in self.seen if node.step < step or node in also}
+                {node: node.computed for node in self.seen if node.site.step < step or node in also}
             )
 
-        steps = sorted({node.step for node in self.seen}, reverse=True)
+        steps = sorted({node.site.step for node in self.seen}, reverse=True)
         if len(steps) > _MOST_SCANNED:
             steps = steps[bisect.bisect(steps, False, key=lambda step: up_to(step) < threshold) :]
         step = next((step for step in steps if up_to(step) < threshold), None)
-        suspects = [node for node in self.seen if node.step == step]
+        suspects = [node for node in self.seen if node.site.step == step]
         if step is None:
             return []
         if len(suspects) > 64:  # a running sum: the damage is spread over all of it
@@ -163,9 +169,9 @@ class ExactTrace:
             return [Blame(node, cause, "it is far from what its own arguments give")]
         return self._blame_magnified(node)
 
-    def _blame_magnified(self, node: Node) -> list[Blame]:
+    def _blame_magnified(self, node: Step) -> list[Blame]:
         """An ordinary rounding, which something later turns into a large error."""
-        sizes = sorted(abs(argument.computed) for argument in node.arguments)
+        sizes = sorted(abs(argument.computed) for argument in node.operands())
         lopsided = node.operation in _SUMS and len(sizes) > 1 and sizes[0] * _LOPSIDED <= sizes[-1]
         saturated = node.name in _SATURATING and abs(node.computed) > 1 - 1 / _LOPSIDED
         blames = []
@@ -183,17 +189,17 @@ class ExactTrace:
 
         nudged = self._values({node: node.computed})
 
-        def drift(later: Node) -> Real:
+        def drift(later: Step) -> Real:
             exact = self.exact.get(later, 0)
             return abs(nudged[later] / exact - 1) if exact and later in nudged else 0
 
-        def gain(later: Node) -> Real:
+        def gain(later: Step) -> Real:
             before = max(map(drift, _used(later)), default=0)
             return drift(later) / before if before and self._mp.isfinite(drift(later)) else 0
 
         magnifier = max(self.live, key=gain)
         if gain(magnifier) > 2:
-            if magnifier.operation in _SUMS or magnifier.operation.endswith("_backward"):
+            if magnifier.operation in _SUMS or magnifier.name.endswith("_backward"):
                 blames.append(
                     Blame(
                         magnifier,
@@ -213,7 +219,7 @@ class ExactTrace:
             )
         ]
 
-    def _undefined(self, node: Node) -> Blame | None:
+    def _undefined(self, node: Step) -> Blame | None:
         values = [used.computed for used in _used(node)]
         if (
             any(map(math.isnan, values))
@@ -246,7 +252,7 @@ class ExactTrace:
             return [mishap for mishap in mishaps if math.isnan(mishap.node.computed)][
                 :1
             ] or mishaps[:1]
-        everything = self._trace.nodes
+        everything = self._steps
         detours = [detour for detour in map(_detour, everything) if detour]
         for chosen in (
             *([detour] for detour in detours),
@@ -264,8 +270,8 @@ class ExactTrace:
                     )[0]
                 ]
         # A derivative's trace holds only the consequences of the forward step.
-        if any(node.backward for node in everything):
-            forward = [node for node in everything if not node.backward]
+        if any(node.site.backward for node in everything):
+            forward = [node for node in everything if not node.site.backward]
             for node in (step for step in forward if not step.modelled):
                 values = [argument.computed for argument in node.arguments]
                 if (node.operation == "abs" and values[0] == 0) or (
@@ -285,22 +291,22 @@ class ExactTrace:
         return []
 
 
-def _used(node: Node) -> tuple[Node, ...]:
+def _used(node: Step) -> tuple[Step, ...]:
     return node.arguments[:1] if node.operation == "where" else node.arguments
 
 
-def _is_constant(node: Node) -> bool:
+def _is_constant(node: Step) -> bool:
     return node.operation == "constant" or (
         node.operation in ("cast", "subtract", "negative")
         and all(map(_is_constant, node.arguments))
     )
 
 
-def _detour(node: Node) -> tuple[Blame, Node] | None:
+def _detour(node: Step) -> tuple[Blame, Step] | None:
     """A way in which the node departs from the plain formula, and the node that it should equal."""
     constants = [argument for argument in node.arguments if _is_constant(argument)]
     others = [argument for argument in node.arguments if argument not in constants]
-    chosen = node.modelled or not node.backward  # autodiff only repeats the forward choice
+    chosen = node.modelled or not node.site.backward  # autodiff only repeats the forward choice
     if node.operation == "where" and chosen and node.arguments[1] in others:
         cause = "clamp" if node.arguments[0] in constants else "branch"
         lost = node.arguments[1].computed
@@ -312,8 +318,9 @@ def _detour(node: Node) -> tuple[Blame, Node] | None:
         return Blame(node, cause, reason), node.arguments[1]
     if len(constants) != 1 or len(others) != 1:
         return None
-    bound, (value,) = constants[0].computed, others
-    if node.operation in _EXTREMA and bound and node.computed == bound:
+    rounded, (value,) = constants[0].computed, others
+    bound = constants[0].written or rounded
+    if node.operation in _EXTREMA and bound and node.computed == rounded:
         return Blame(node, "clamp", f"it holds its argument at {bound:.9g}"), value
     if node.operation in ("add", "subtract") and 0 < abs(bound) <= _LARGEST_EPSILON:
         return Blame(node, "epsilon", f"the added {bound:.3g} changes the function"), value

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from lossprobe.calling.infer import Pin
-from lossprobe.catalog.functions import FUNCTIONS
+from lossprobe.catalog.functions import FUNCTIONS, OWN
 from lossprobe.config import files, values, witnesses
 from lossprobe.config.witnesses import Given
 from lossprobe.errors import LossprobeError
@@ -145,6 +145,7 @@ class Baseline:
             rivals = {
                 other for other in jobs for entry in entries if self.is_asked_for(entry, other)
             }
+            entries = [entry for entry in entries if entry.function != OWN]  # it pins no function
             pin = None
             if pinning and len({entry.function for entry in entries}) == len(rivals) == 1:
                 pin = max((entry.pin for entry in entries), key=lambda pinned: pinned.soft)

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from lossprobe.gate import version_1
 from lossprobe.gate.baselines import Baseline, ends_of, labels_of
-from lossprobe.scoring.kinds import MATERIAL_SHARE, MATERIAL_ULPS
 from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers
 from lossprobe_reports.changes import clearly_larger
-from lossprobe_reports.model import VERDICT_OF_KIND, Finding, Result
+from lossprobe_reports.model import MATERIAL_SHARE, MATERIAL_ULPS, VERDICT_OF_KIND, Finding, Result
 
 # In binades. An exact edge moves by a few floats with libm; a scattered one by much more.
 _EXACT_SLACK, _SCATTERED_SLACK = 0.03, 0.5

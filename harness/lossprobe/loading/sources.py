@@ -12,7 +12,17 @@ Source: TypeAlias = tuple[str, int] | None
 
 _OURS = str(Path(__file__).parent.parent) + "/"
 SHIPPED_LOSSES = tuple(f"{_OURS}catalog/{folder}" for folder in ("builtin", "libraries", "stable"))
-_ARRAY_LIBRARIES = ("/numpy/", "/torch/", "/jax/", "/ml_dtypes/", "/scipy/", "/tensorflow/")
+_ARRAY_LIBRARIES = (
+    "/numpy/",
+    "/torch/",
+    "/jax/",
+    "/ml_dtypes/",
+    "/scipy/",
+    "/tensorflow/",
+    "/keras/src/backend/",
+    "/keras/src/ops/",
+    "/keras/src/utils/",
+)
 _STANDARD = sysconfig.get_path("stdlib")
 
 

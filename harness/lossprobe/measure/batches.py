@@ -13,13 +13,12 @@ import numpy as np
 from lossprobe.inputs import scalars
 from lossprobe.inputs.draw import draw_examples
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import LENGTHS, Evaluator
+from lossprobe.measure.evaluator import LENGTHS, Evaluator, evaluator_for
 from lossprobe.scoring.coverage import Labels
 from lossprobe.scoring.example import Block, Example
 from lossprobe.scoring.floats import snap
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Tally
-from lossprobe.scoring.truth import exact_of
 
 LARGEST_BATCH = 1 << 20
 # Any float32 mean overflows on logits near the largest float, which tells a user nothing.
@@ -46,7 +45,7 @@ class Batches:
     points: int = 0
 
     def run(self) -> Tally:
-        evaluator, case = Evaluator(self.case), self.case
+        evaluator, case = evaluator_for(self.case), self.case
         passing = self._passing_items(evaluator)
         own_share = case.expected.budget * _OWN_SHARE
         items = [item for item, error in passing if error <= own_share] or [*dict(passing)]
@@ -64,13 +63,16 @@ class Batches:
     def _patterns(self, items: list[Example], compiles: bool) -> list[tuple[list[Example], int]]:
         from hypothesis import strategies
 
+        judge = evaluator_for(self.case).judge
         usual = LENGTHS[1:] if compiles else (2, 31, 256, 1000, 4099, 1 << 16)
         sizes = (*(size for size in usual if size < self.largest), self.largest)
         built = strategies.tuples(
             strategies.lists(strategies.sampled_from(items), min_size=1, max_size=8),
             strategies.sampled_from(sizes),
         )
-        hardest = max(items, key=lambda item: abs(exact_of(self.case.expected, item).value))
+        hardest = max(
+            items, key=lambda item: abs(judge(self.case.point(item)._replace(got=0.0)).exact)
+        )
         batches = [([item], size) for item in (items[0], hardest) for size in sizes]
         batches += [(items, sizes[-1]), *draw_examples(built, _EXAMPLES, self.seed)]
         if self.case.tests_nan:

@@ -9,12 +9,11 @@ from lossprobe.calling.convention import Candidate, Convention
 from lossprobe.catalog.functions import Function
 from lossprobe.catalog.signature import Interval
 from lossprobe.errors import NotMeasured
+from lossprobe.inputs.tensors import Generator
 from lossprobe.scoring.example import Block, Example
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
-from lossprobe.scoring.judge import Score, judge
 from lossprobe.scoring.tally import Point
-from lossprobe.scoring.truth import exact_of
 from lossprobe_reports.model import Skipped
 
 WORKING = 1024.0
@@ -47,6 +46,14 @@ class Case:
     """Whether the probes alone would not hold it to this function."""
     batched: bool = True
     lacks_gradient: bool = False
+    given: bool = False
+    """Whether its inputs are the user's own, so that none is extreme."""
+    only_soft: bool = False
+    """Whether another case has the hard labels."""
+    uncaptured: str = ""
+    """Why its own formula is unknown, if it is."""
+    sizes: tuple[tuple[tuple[str, int], ...], ...] = ()
+    """For whole calls, the lengths of the named axes to search at, smallest first."""
 
     def skipped(self, why: NotMeasured) -> Skipped:
         dtype, quantity = self.expected.format.name, self.expected.quantity
@@ -80,7 +87,12 @@ class Case:
 
     def plain_example(self, label: float) -> Example:
         """A mild one in the domain."""
-        x = float(np.clip(0.5, *self.domain))
+        function, x = self.expected.function, float(np.clip(0.5, *self.domain))
+        if function.whole:
+            rng, sizes = np.random.default_rng(0), dict(self.sizes[0])
+            return Example.at(
+                Generator(function.signature, sizes, self.expected.format, rng).mild(), 0
+            )
         if self.expected.function.rows:
             return Example.of((x, x), (label, 1 - label))
         return Example.of(x, *self.held(label))
@@ -91,13 +103,10 @@ class Case:
     def points(self, example: Example) -> list[Point]:
         """One for each output that the example has."""
         by_entry = self.expected.quantity != "value" and not example.is_scalar
+        by_entry &= not self.expected.function.whole  # it has one point, at its worst output
         elements = range(len(example.values[0])) if by_entry else [None]
         point = self.point(example)
         return [point._replace(element=element) for element in elements]
-
-    def judge(self, point: Point) -> Score:
-        reduction = self.convention.reduction
-        return judge(self.expected, point.example, point.got, point.element, reduction)
 
     def off_limits(self, positions: Floats, labels: Floats) -> Array:
         barred = np.zeros(positions.shape, bool) if self.takes_soft else (labels > 0) & (labels < 1)
@@ -110,19 +119,11 @@ class Case:
 
     def allows(self, point: Point) -> bool:
         """Whether a point that was not planned may be tried."""
+        if self.expected.function.whole:
+            return True
         x, (low, high) = np.array(point.example.values[0]), self.domain
         outside = (x < low) | (x > high)
         return not (outside | self.off_limits(x, np.full(len(x), point.label))).any()
-
-    def exceeds_format(self, point: Point) -> bool:
-        """`is_beyond_format`, for the sum that a point takes."""
-        example = point.example
-        if example.batch is None:
-            return self.is_beyond_format(len(example.values[0]), 0)
-        if point.element is not None or math.isnan(point.position):
-            return False
-        total = exact_of(self.expected, example, reduction="sum").magnitude
-        return self.is_beyond_format(example.batch, float(total / min(self.expected.scale, 1)))
 
 
 @dataclass(frozen=True)

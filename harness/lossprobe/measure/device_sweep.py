@@ -14,7 +14,7 @@ from lossprobe.calling.caller import Raised
 from lossprobe.errors import LossprobeError
 from lossprobe.measure import sweep
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator
+from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator, evaluator_for
 from lossprobe.scoring.grid import label_class
 from lossprobe.scoring.self_check import check_digest
 from lossprobe.scoring.tally import Tally
@@ -41,7 +41,7 @@ class DeviceSweep(sweep.Sweep):
             )
         from lossprobe.oracle.device import Digest, call_length
 
-        evaluator = Evaluator(self.case, self.appeals)
+        evaluator = evaluator_for(self.case, self.appeals)
         digest, lengths = Digest(evaluator.expected, self.label, self.points), set[int]()
         for first, points in sweep.pieces(self.first, self.first + self.points, call_length()):
             seconds = self.case.timeout if points in lengths else evaluator.caller.patience

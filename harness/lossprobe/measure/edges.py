@@ -6,7 +6,7 @@ import numpy as np
 
 from lossprobe.measure.bracket import Bracket
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import Evaluator
+from lossprobe.measure.evaluator import evaluator_for
 from lossprobe.scoring.floats import finite_ordinals, from_ordinals, to_ordinals
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Point, Tally
@@ -23,7 +23,7 @@ class Edges:
     points: int
 
     def run(self) -> Tally:
-        evaluator, format, left = Evaluator(self.case), self.case.expected.format, self.points
+        evaluator, format, left = evaluator_for(self.case), self.case.expected.format, self.points
         ways = _WAYS if left >= 12 * _WAYS * len(self.ends) else 3  # fewer points, in more calls
         (low, high), binade = finite_ordinals(self.case.domain, format), 1 << (format.precision - 1)
 

@@ -8,13 +8,16 @@ import numpy as np
 
 from lossprobe.calling.caller import Caller, Raised, load
 from lossprobe.calling.convention import Candidate, Convention
+from lossprobe.calling.whole import WholeCaller
 from lossprobe.catalog.functions import Function
 from lossprobe.measure.case import Case
 from lossprobe.measure.exceptions import call_around_exceptions
 from lossprobe.scoring.example import Block, Example, coordinates
 from lossprobe.scoring.floats import Array, Floats, dtype_of
+from lossprobe.scoring.judge import Score, judge
 from lossprobe.scoring.kinds import SCORED, Kind
 from lossprobe.scoring.tally import Layout, Point, Tally
+from lossprobe.scoring.truth import exact_of
 from lossprobe.workers.guard import guard
 from lossprobe_references.formats import Format
 
@@ -51,7 +54,7 @@ class Intercepted(BaseException):
 
 
 @functools.cache
-def _caller(
+def caller_for(
     candidate: Candidate,
     loaded_for: Function | None,
     convention: Convention,
@@ -59,7 +62,8 @@ def _caller(
     timeout: float,
     quantity: str,
 ) -> Caller:
-    return Caller(load(candidate, loaded_for), candidate, convention, format, timeout, quantity)
+    kind = WholeCaller if convention.signature else Caller
+    return kind(load(candidate, loaded_for), candidate, convention, format, timeout, quantity)
 
 
 @functools.cache
@@ -77,18 +81,22 @@ class Evaluator:
     def __init__(self, case: Case, appeals: int = 128) -> None:
         self.case, self.expected, self._appeals = case, case.expected, appeals
         self.dtype = dtype_of(self.expected.format)
-        self.caller = _caller(
-            case.candidate,
-            case.loaded_for,
-            case.convention,
-            self.expected.format,
-            case.timeout,
-            self.expected.quantity,
-        )
         self.row_count: int | None = None
         """For a row function, the one length that calls are padded to."""
         self.tally = Tally()
         """For what a task records itself; `finish` adds the rest."""
+
+    @functools.cached_property
+    def caller(self) -> Caller:
+        case, expected = self.case, self.expected
+        return caller_for(
+            case.candidate,
+            case.loaded_for,
+            case.convention,
+            expected.format,
+            case.timeout,
+            expected.quantity,
+        )
 
     @functools.cached_property
     def screen(self) -> "Screen":
@@ -117,7 +125,11 @@ class Evaluator:
             raise Intercepted(inputs)
 
     def padded(self, count: int) -> int:
-        if not self.caller.adapter.compiles or self.case.convention.looped:
+        if (
+            not self.caller.adapter.compiles
+            or self.case.convention.looped
+            or self.expected.function.whole
+        ):
             return count
         if self.expected.function.rows:
             return self.row_count or count
@@ -132,6 +144,8 @@ class Evaluator:
         return got[:count].astype(np.float64), {at: raised[at] for at in raised if at < count}
 
     def _laid_out(self, values: Floats, length: int, stride: int) -> Array:
+        if self.expected.function.whole:  # its caller gives each argument its type
+            return values
         typed = values.astype(self.dtype)
         if length != len(values):
             typed = np.resize(typed, (length, *values.shape[1:]))
@@ -157,7 +171,8 @@ class Evaluator:
         positions, labels = (np.repeat(axis, width) if width > 1 else axis for axis in place)
         if not states.any():
             return Scored(positions, labels, got.ravel(), *self.screen.score(block, got))
-        answered, infinite = states == Kind.OK, np.isinf(block[0]).reshape(count, -1).any(axis=1)
+        answered, infinite = states == Kind.OK, np.isinf(place[0])
+        infinite |= np.isinf(block[0]).reshape(count, -1).any(axis=1)
         states[(states == Kind.EXCEPTION) & infinite] = Kind.INFINITE_INPUT
         errors, kinds = np.zeros(got.size), np.repeat(states, width)
         if answered.any():
@@ -171,7 +186,7 @@ class Evaluator:
         self.recorder.add(
             scored, (self.padded(len(block[0])), np.arange(len(scored.got)), 1), 1, fair
         )
-        if not self.expected.function.signature.is_scalar:
+        if self.expected.function.rows:
             self._keep_examples(block, len(scored.got) // len(block[0]))
         return scored
 
@@ -185,9 +200,7 @@ class Evaluator:
             return Point(position, label, example_at(index), got, error, element=by_entry)
 
         found, beyond = self.recorder.drain(point), self.case.is_beyond_format(block[0][0].size, 0)
-        found.cells = {
-            key._replace(beyond_format=beyond): cell for key, cell in found.cells.items()
-        }
+        found.cells = {key._replace(extreme=beyond): cell for key, cell in found.cells.items()}
         self.tally.absorb(found)
 
     def output_at(self, point: Point) -> float:
@@ -203,17 +216,41 @@ class Evaluator:
             raise Raised(raised[0])
         return float(np.ravel(got[position])[point.element or 0])
 
+    def judge(self, point: Point, reported: bool = False) -> Score:
+        """mpmath's score of an output. One that is `reported` has all its digits."""
+        reduction = self.case.convention.reduction
+        return judge(self.expected, point.example, point.got, point.element, reduction)
+
+    def is_extreme(self, point: Point) -> bool:
+        """See `CellKey.extreme`."""
+        example = point.example
+        if example.batch is None:
+            return self.case.is_beyond_format(len(example.values[0]), 0)
+        if point.element is not None or math.isnan(point.position):
+            return False
+        total = exact_of(self.expected, example, reduction="sum").magnitude
+        return self.case.is_beyond_format(example.batch, float(total / min(self.expected.scale, 1)))
+
     def try_alone(self, point: Point) -> tuple[Kind, Point]:
         """One call, and mpmath's score of it."""
         try:
             point = point._replace(got=self.output_at(point))
         except Raised as error:
-            infinite = np.isinf(point.example.values[0]).any()
+            infinite = any(np.isinf(entries).any() for entries in point.example.values)
             raised = point._replace(got=math.nan, error=0.0, detail=str(error))
             return Kind.INFINITE_INPUT if infinite else Kind.EXCEPTION, raised
-        score = self.case.judge(point)
+        score = self.judge(point)
         return score.kind, point._replace(error=score.error)
 
     def measure_alone(self, point: Point) -> None:
         kind, point = self.try_alone(point)
-        self.tally.record(kind, point, not point.detail and self.case.exceeds_format(point))
+        self.tally.record(kind, point, not point.detail and self.is_extreme(point))
+
+
+def evaluator_for(case: Case, appeals: int = 128) -> Evaluator:
+    function = case.expected.function
+    if not (function.own or function.whole):
+        return Evaluator(case, appeals)
+    from lossprobe.measure.own.evaluator import OwnEvaluator  # loads Numba and python-flint
+
+    return OwnEvaluator(case, appeals)

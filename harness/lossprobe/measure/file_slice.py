@@ -7,7 +7,7 @@ import numpy as np
 from lossprobe.errors import LossprobeError
 from lossprobe.inputs.files import Stored
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, Evaluator
+from lossprobe.measure.evaluator import BLOCK, evaluator_for
 from lossprobe.scoring.floats import Floats, snap
 from lossprobe.scoring.tally import Tally
 
@@ -23,7 +23,7 @@ class FileSlice:
     """Elements, or rows."""
 
     def run(self) -> Tally:
-        evaluator, inputs = Evaluator(self.case), self.inputs.open()
+        evaluator, inputs = evaluator_for(self.case), self.inputs.open()
         function, format = evaluator.expected.function, evaluator.expected.format
         width = inputs.shape[-1] if function.rows else 1
         size, end = max(BLOCK // width, 1), self.first + self.points

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import Evaluator
+from lossprobe.measure.evaluator import evaluator_for
 from lossprobe.scoring.coverage import Labels
 from lossprobe.scoring.floats import snap
 from lossprobe.scoring.kinds import NO_ANSWER, UNMEASURED
@@ -22,7 +22,7 @@ class MapErrors:
     labels: Labels
 
     def run(self) -> HeatMap:
-        evaluator, format = Evaluator(self.case, appeals=0), self.case.expected.format
+        evaluator, format = evaluator_for(self.case, appeals=0), self.case.expected.format
         low, high = np.clip(self.case.domain, -_REACH, _REACH)
         # Even in asinh(x), as the plots are; probabilities even in their logit.
         spots = np.sinh(np.linspace(np.arcsinh(low), np.arcsinh(high), _COLUMNS * _SAMPLES + 1))

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lossprobe.inputs.tensors import Generator
 from lossprobe.measure.batches import LARGEST_BATCH
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import LENGTHS, Evaluator
+from lossprobe.measure.evaluator import LENGTHS, evaluator_for
 from lossprobe.scoring.coverage import Labels
 from lossprobe.scoring.example import Example
 from lossprobe.scoring.floats import Floats, snap
@@ -23,6 +24,7 @@ from lossprobe.scoring.tally import Point, Tally
 _SOFT_LABEL = 0.25
 _SIZES = np.exp2(np.arange(11.0))
 _MOST_LABELS = 4
+_CALLS = 48
 
 
 def _inputs(case: Case, sizes: Floats) -> Floats:
@@ -46,7 +48,7 @@ class Ladder:
     points: int = 0
 
     def run(self) -> Tally:
-        evaluator, format = Evaluator(self.case), self.case.expected.format
+        evaluator, format = evaluator_for(self.case), self.case.expected.format
         ordinary, far = 2.0 ** np.arange(-4, 10.5, 0.5), [2.0**14, format.largest, math.inf]
         x = _inputs(self.case, np.concatenate([[format.smallest_normal, 2**-10], ordinary, far]))
         x = np.append(x, [math.nan] * self.case.tests_nan)
@@ -63,22 +65,24 @@ class Harm:
     labels: Labels
 
     def run(self) -> list[tuple[Point, float]]:
-        evaluator, case, found = Evaluator(self.case), self.case, []
+        evaluator, case, found = evaluator_for(self.case), self.case, []
         for point in (case.points(example)[0] for example in self._rungs()):
-            if not case.allows(point) or case.exceeds_format(point):
+            if not case.allows(point) or evaluator.is_extreme(point):
                 continue
             kind, tried = evaluator.try_alone(point)
             if kind in NO_ANSWER:
                 found.append((point, math.inf))
             elif kind == Kind.WRONG_VALUE:
-                exact = case.judge(tried).exact
+                exact = evaluator.judge(tried).exact
                 found.append((point, float(abs(tried.got - exact) / max(1, abs(exact)))))
         return found
 
     def _rungs(self) -> Iterator[Example]:
         case, function = self.case, self.case.expected.function
         labels = [label for label in _labels(self.labels) if case.takes_soft or label in (0, 1)]
-        if function.rows:
+        if function.whole:
+            yield from self._calls()
+        elif function.rows:
             for x, z in itertools.product(self._rows(), labels):
                 yield Example.of(x, (z, 1 - z, *[0.0] * (len(x) - 2)))
         else:
@@ -87,6 +91,14 @@ class Harm:
         if case.reduces and case.expected.quantity == "value":
             for z, size in itertools.product(labels[:1], (*LENGTHS[1:], LARGEST_BATCH)):
                 yield Example.batch_of([case.plain_example(z)], size)
+
+    def _calls(self) -> Iterator[Example]:
+        expected, rng = self.case.expected, np.random.default_rng(0)
+        generator = Generator(
+            expected.function.signature, dict(self.case.sizes[0]), expected.format, rng
+        )
+        block = generator.draw(_CALLS, extremes=False)
+        return (Example.at(block, index) for index in range(_CALLS))
 
     def _rows(self) -> Iterator[tuple[float, ...]]:
         """The labelled class ahead, behind, or level at an offset; among few classes, or many."""

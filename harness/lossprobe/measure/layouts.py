@@ -7,7 +7,7 @@ import numpy as np
 from lossprobe.calling.caller import Raised
 from lossprobe.inputs import scalars
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import LENGTHS, Evaluator, Scored
+from lossprobe.measure.evaluator import LENGTHS, Evaluator, Scored, evaluator_for
 from lossprobe.scoring.coverage import Labels
 from lossprobe.scoring.floats import from_ordinals
 from lossprobe.scoring.kinds import FAILURES, Kind
@@ -28,7 +28,7 @@ class Layouts:
     """False after a sweep, which has counted these inputs already."""
 
     def run(self) -> Tally:
-        evaluator, rng = Evaluator(self.case), np.random.default_rng(self.seed)
+        evaluator, rng = evaluator_for(self.case), np.random.default_rng(self.seed)
         format, count = evaluator.expected.format, self.points // 3
         x = from_ordinals(
             rng.permutation(scalars.stratified(rng, count, format, self.case.domain)), format

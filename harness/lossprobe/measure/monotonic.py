@@ -6,7 +6,7 @@ import numpy as np
 
 from lossprobe.inputs import scalars
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, Evaluator
+from lossprobe.measure.evaluator import BLOCK, evaluator_for
 from lossprobe.scoring.floats import finite_ordinals, from_ordinals
 from lossprobe.scoring.kinds import SCORED, Kind
 from lossprobe.scoring.tally import Tally
@@ -21,7 +21,7 @@ class Monotonic:
     seed: tuple[int, ...]
 
     def run(self) -> Tally:
-        evaluator, format = Evaluator(self.case), self.case.expected.format
+        evaluator, format = evaluator_for(self.case), self.case.expected.format
         low, high = finite_ordinals(self.case.domain, format)
         if high - low < self.points:
             ordinals = np.arange(low, high + 1)

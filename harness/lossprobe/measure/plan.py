@@ -1,6 +1,7 @@
 """Shares a result's budget among tasks. The plan depends on the seed, never on the workers."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,9 +14,11 @@ from lossprobe.inputs.scalars import swept_soft_labels
 from lossprobe.measure import device_sweep, layouts, search, sweep
 from lossprobe.measure.batches import LARGEST_BATCH, Batches
 from lossprobe.measure.case import Case, Prepared
+from lossprobe.measure.evaluator import LENGTHS
 from lossprobe.measure.file_slice import FileSlice
 from lossprobe.measure.ladder import Ladder
 from lossprobe.measure.monotonic import Monotonic
+from lossprobe.measure.own.search import searches
 from lossprobe.measure.points import OnePoint, applies, given_point, witness_tasks
 from lossprobe.measure.row_search import CLASS_COUNTS, RowSearch
 from lossprobe.scoring.coverage import Labels
@@ -26,6 +29,8 @@ _MOST_MPMATH_POINTS = 1 << 26  # about a day on one core
 _FILE_SPAN = 1 << 21
 _ROW_SPAN = 1 << 18
 _FEW_CALLS = 1 << 11
+# Whole calls by default: about two seconds' worth.
+_CALLS = defaultdict(lambda: 1 << 11, vmap=1 << 18, numpy=1 << 15, torch=1 << 13, slow=1 << 8)
 _EDGE_SHARE = 32  # one part in
 
 
@@ -34,7 +39,7 @@ class Plan:
     """The tasks of one result."""
 
     tasks: Callable[[], Iterator[Any]]
-    """Each has `subject` and `points`, and gives a tally. Made on demand: there may be millions."""
+    """Each has `case` and `points`, and gives a tally. Made on demand: there may be millions."""
     points: int
     labels: Labels
     exhaustive: bool = False
@@ -61,7 +66,7 @@ def plan(
         return replace(made, tasks=lambda: itertools.chain(made.tasks(), *others))
     case, format = prepared.case, prepared.case.expected.format
     function = case.expected.function
-    cheap = function.compiled and not (function.rows or case.convention.looped)
+    cheap = function.compiled and function.scalar and not case.convention.looped
     first = [
         task
         for path in prepared.paths[made.exhaustive :]
@@ -86,6 +91,8 @@ def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Pla
     case = prepared.case
     if settings.at is not None:
         return _one_point(prepared, Given(settings.at, settings.layout, settings.batch))
+    if case.expected.function.whole:
+        return _whole_calls(prepared, settings)
     labels = _given_labels(case, settings)
     if labels == ():
         raise NotMeasured("it takes no soft labels, and --labels has no others")
@@ -105,7 +112,8 @@ def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Pla
 
     format = case.expected.format
     soft = swept_soft_labels(format) if case.takes_soft else ()
-    swept = labels or (0.0, 1.0, *soft)
+    hard = () if case.only_soft else (0.0, 1.0)
+    swept = labels or (*hard, *soft)
     total = len(swept) * sum(end - first for first, end in sweep.bit_ranges(case))
     most = MOST_POINTS if case.expected.function.compiled else _MOST_MPMATH_POINTS
     by_default = total <= budget or (format.bits == 16 and not settings.points and not why)
@@ -119,7 +127,7 @@ def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Pla
     remarks = [f"searched on a smaller budget, {budget:,} points, because {why}"] if why else []
     if settings.exhaustive:
         remarks.append("float64 has too many values to sweep, so it was searched")
-    searched = labels or ((0.0, 1.0, None, None) if case.takes_soft else (0.0, 1.0))
+    searched: tuple[float | None, ...] = labels or (*hard, *[None, None] * case.takes_soft)
     return _search(case, settings, searched, budget, tuple(remarks))
 
 
@@ -154,7 +162,9 @@ def _given_labels(case: Case, settings: Settings) -> tuple[float, ...] | None:
     if settings.labels is None:
         return None
     labels = dict.fromkeys(snap(settings.labels, case.expected.format).tolist())
-    return tuple(label for label in labels if case.takes_soft or label in (0, 1))
+    return tuple(
+        label for label in labels if (not case.only_soft if label in (0, 1) else case.takes_soft)
+    )
 
 
 def _default_budget(prepared: Prepared) -> tuple[int, str]:
@@ -179,7 +189,7 @@ def _side_checks(
             budget, settings.points - len(labels) * sum(b - a for a, b in sweep.bit_ranges(case))
         )
     tasks: list[Any] = []
-    if not convention.one_at_a_time and budget >= 1024:
+    if not convention.one_at_a_time and budget >= 1024 and not expected.function.own:
         tasks.append(
             layouts.Layouts(case, labels, min(budget // 80, layouts.MOST_POINTS), seed, not swept)
         )
@@ -190,7 +200,8 @@ def _side_checks(
 
 
 def _batches(case: Case, settings: Settings, labels: Labels) -> list[Batches]:
-    largest = min(settings.points or LARGEST_BATCH, LARGEST_BATCH)
+    largest = LENGTHS[2] if case.expected.function.own else LARGEST_BATCH  # each is captured
+    largest = min(settings.points or largest, largest)
     return [Batches(case, labels, largest, (settings.seed, 1))] if case.reduces else []
 
 
@@ -237,7 +248,9 @@ def _search(
 
 
 def _rows(case: Case, settings: Settings, labels: tuple[float, ...] | None, budget: int) -> Plan:
-    kinds = sorted({0 < label < 1 for label in labels} if labels else {False, case.takes_soft})
+    kinds = sorted(
+        {0 < label < 1 for label in labels} if labels else {case.only_soft, case.takes_soft}
+    )
     placed = tuple(None if soft else 1.0 for soft in kinds)
     share = min(budget, settings.points or budget) // len(kinds)
     # Half goes to two and three classes, where faults are plainest.
@@ -260,6 +273,22 @@ def _rows(case: Case, settings: Settings, labels: tuple[float, ...] | None, budg
 
     remark = f"rows of {portions[0][0]} to {portions[-1][0]:,} classes"
     return Plan(tasks, budget, placed, remarks=(remark,))
+
+
+def _whole_calls(prepared: Prepared, settings: Settings) -> Plan:
+    case, convention = prepared.case, prepared.case.convention
+    unusable = ("exhaustive", "inputs", "labels", "logits")
+    if flag := next((name for name in unusable if getattr(settings, name)), None):
+        raise LossprobeError(
+            f"--{flag} is not for a loss of whole calls; --takes gives an argument a range"
+        )
+    budget = _CALLS["vmap" if convention.vmap else convention.library]
+    budget = _CALLS["slow"] if prepared.always_raises or not case.expected.function.own else budget
+    budget = settings.points or budget
+    shapes = ("x".join(str(size) for _, size in sizes) for sizes in case.sizes)
+    axes = "x".join(axis for axis, _ in case.sizes[0])
+    remarks = (f"{axes} of {', '.join(shapes)}",) if axes else ()
+    return Plan(lambda: searches(case, budget, settings.seed), budget, (0.0,), remarks=remarks)
 
 
 def _from_file(case: Case, file: InputFile, labels: tuple[float, ...]) -> Plan:

@@ -1,12 +1,17 @@
 """Single inputs from outside a plan: the one of `--at`, and stored witnesses."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from lossprobe.catalog.signature import ROLES
 from lossprobe.config.witnesses import Given
 from lossprobe.errors import LossprobeError
+from lossprobe.inputs.tensors import shape_of, sizes_of
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import Evaluator
+from lossprobe.measure.evaluator import evaluator_for
 from lossprobe.scoring.coverage import Labels
 from lossprobe.scoring.example import BATCH_CLASSES, Example
 from lossprobe.scoring.floats import snap
@@ -20,7 +25,7 @@ class OnePoint:
     points: int = 1
 
     def run(self) -> Tally:
-        evaluator, example = Evaluator(self.case), self.point.example
+        evaluator, example = evaluator_for(self.case), self.point.example
         if example.batch is None and not example.is_scalar:  # mpmath is slow on a long row
             evaluator.measure(example.block())
             return evaluator.finish()
@@ -31,6 +36,14 @@ class OnePoint:
 
 def given_point(case: Case, given: Given) -> Point:
     function, (at, layout, batch) = case.expected.function, given
+    if function.whole:
+        return case.point(_whole_example(case, at))
+    if any(getattr(entries, "shape", None) is not None for entries in at):
+        raise LossprobeError(f"--at takes no shapes for {function.name}")
+    if len(at) == len(function.signature) and len(at[0]) != len(at[-1]):
+        raise LossprobeError("--at needs as many labels as inputs")
+    if len(at) == 2 == len(function.signature) and not all(0 <= label <= 1 for label in at[1]):
+        raise LossprobeError("--at needs labels from 0 to 1")
     if len(at) != len(function.signature):
         raise LossprobeError(
             f"--at must be {'X,Z' if function.labelled else 'X'} for {function.name}"
@@ -50,8 +63,37 @@ def given_point(case: Case, given: Given) -> Point:
     return point._replace(layout=Layout(*layout or ())) if point.example.is_scalar else point
 
 
+def _whole_example(case: Case, at: Sequence[tuple[float, ...]]) -> Example:
+    signature, arrays = case.expected.function.signature, []
+    if len(at) != len(signature):
+        raise LossprobeError(
+            f"--at needs a part for each of {', '.join(one.name for one in signature)}"
+        )
+    for argument, entries in zip(signature, at, strict=True):
+        shape = getattr(entries, "shape", None)
+        shape = (len(entries),) * min(len(argument.axes), 1) if shape is None else shape
+        if len(shape) != len(argument.axes) or math.prod(shape) % len(entries):
+            raise LossprobeError(
+                f"--at must give {argument} its shape and entries, as in 2x3:1 2 3 4 5 6"
+            )
+        array, (low, high) = np.resize(entries, shape), ROLES[argument.role].range
+        if not ((low <= array) & (array <= high)).all() or (
+            not argument.continuous and (array % 1).any()
+        ):
+            raise LossprobeError(f"--at gives {argument.name} values that no {argument.role} has")
+        arrays.append(array if argument.role == "index" else snap(array, case.expected.format))
+    example = Example.of(*arrays)
+    sizes = sizes_of(signature, example.shapes)
+    if any(
+        shape_of(one, sizes) != shape for one, shape in zip(signature, example.shapes, strict=True)
+    ):
+        raise LossprobeError(f"--at has shapes that do not fit {' '.join(map(str, signature))}")
+    return example
+
+
 def applies(case: Case, point: Point) -> bool:
-    return (case.takes_soft or point.label in (0, 1)) and (case.reduces or not point.batched)
+    labelled = not case.only_soft if point.label in (0, 1) else case.takes_soft
+    return labelled and (case.reduces or not point.batched)
 
 
 def witness_tasks(labels: Labels, case: Case, witnesses: Sequence[Given]) -> Iterator[OnePoint]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from lossprobe.calling.caller import BadOutput, Raised
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import Evaluator, Intercepted
+from lossprobe.measure.evaluator import Evaluator, Intercepted, evaluator_for
 from lossprobe.scoring.example import Example
 from lossprobe.scoring.tally import Point
 from lossprobe.workers.pool import Task
@@ -43,7 +43,7 @@ class Walk:
     points: list[Point]
 
     def run(self) -> None:
-        evaluator = Evaluator(self.case)
+        evaluator = evaluator_for(self.case)
         for point in self.points:
             with contextlib.suppress(Raised, BadOutput):
                 evaluator.output_at(point)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lossprobe.inputs import rows
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, Evaluator
+from lossprobe.measure.evaluator import BLOCK, evaluator_for
 from lossprobe.scoring.floats import snap
 from lossprobe.scoring.tally import Tally
 
@@ -25,7 +25,7 @@ class RowSearch:
     seed: tuple[int, ...]
 
     def run(self) -> Tally:
-        evaluator, rng = Evaluator(self.case), np.random.default_rng(self.seed)
+        evaluator, rng = evaluator_for(self.case), np.random.default_rng(self.seed)
         format, domain = evaluator.expected.format, self.case.domain
         of_probabilities = evaluator.expected.function.of_probabilities
         total = max(self.points // self.classes, 1)

@@ -14,7 +14,7 @@ import numpy as np
 from lossprobe.inputs import scalars
 from lossprobe.inputs.mutate import CHILDREN, mutate
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator, Scored
+from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator, Scored, evaluator_for
 from lossprobe.scoring.floats import Floats, Integers, from_ordinals
 from lossprobe.scoring.grid import distances
 from lossprobe.scoring.tally import Tally
@@ -64,7 +64,7 @@ class Search:
     seed: tuple[int, ...]
 
     def run(self) -> Tally:
-        evaluator, rng = Evaluator(self.case), np.random.default_rng(self.seed)
+        evaluator, rng = evaluator_for(self.case), np.random.default_rng(self.seed)
         hard = self._try_hard_points(evaluator)
         left, few = self.points - len(hard.x), self.points < _GRID_GUARANTEE
         exploring = int(left * (_EXPLORING_WHEN_FEW if few else _EXPLORING))

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.calling.caller import Raised
+from lossprobe.inputs.tensors import Generator
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator
+from lossprobe.measure.evaluator import BLOCK, LENGTHS, Evaluator, evaluator_for
 from lossprobe.scoring.example import Block
 from lossprobe.scoring.floats import snap
 from lossprobe_reports.model import Timing
@@ -25,14 +26,16 @@ class Time:
     largest: int
 
     def run(self) -> list[Timing]:
-        evaluator = Evaluator(self.case)
+        evaluator = evaluator_for(self.case)
         large = min(
             256 if self.case.convention.looped else BLOCK,
             evaluator.padded(min(self.largest, BLOCK)),
         )
         timings = []
         for inputs in ("ordinary", "extreme"):
-            for size in dict.fromkeys((min(LENGTHS[1], large), large)):
+            for size in dict.fromkeys(
+                (min(LENGTHS[1], large), large)[self.case.expected.function.whole :]
+            ):
                 block = timing_inputs(self.case, size, inputs == "extreme", self.label)
                 if self.case.off_limits(x := block[0], np.zeros(x.shape)).any():
                     continue
@@ -54,6 +57,11 @@ def usual_speed(timings: list[Timing]) -> float | None:
 def timing_inputs(case: Case, size: int, extreme: bool, label: float) -> Block:
     """Ordinary logits are normal with deviation 3; extreme ones run from 16 to 1,024."""
     function, rng = case.expected.function, np.random.default_rng(0)
+    if function.whole:  # one call, of a length that is no trouble to any
+        generator = Generator(
+            function.signature, dict(case.sizes[:2][-1]), case.expected.format, rng
+        )
+        return generator.draw(1, extremes=False) if extreme else generator.mild()
     shape = (max(size // _CLASSES, 1), _CLASSES) if function.rows else (size,)
     x = 3 * rng.standard_normal(shape)
     if extreme:
@@ -68,9 +76,17 @@ def timing_inputs(case: Case, size: int, extreme: bool, label: float) -> Block:
     return case.block(np.clip(snap(x, case.expected.format), *case.domain), z)
 
 
+def caller_types(evaluator: Evaluator, block: Block) -> Block:
+    return (
+        block
+        if evaluator.expected.function.whole
+        else [array.astype(evaluator.dtype) for array in block]
+    )
+
+
 def _repeat(evaluator: Evaluator, block: Block) -> list[float]:
     """Not `timeit`: a candidate may overwrite its inputs, so each call needs untimed copies."""
-    caller, typed = evaluator.caller, [array.astype(evaluator.dtype) for array in block]
+    caller, typed = evaluator.caller, caller_types(evaluator, block)
 
     def on_natives() -> float:
         natives = caller.natives([array.copy() for array in typed])
@@ -80,7 +96,7 @@ def _repeat(evaluator: Evaluator, block: Block) -> list[float]:
         return time.perf_counter() - start
 
     def once() -> float:
-        if not caller.convention.looped:
+        if not (caller.convention.looped or caller.convention.signature):
             return float(caller.guarded(on_natives, caller.patience))
         copies, start = [array.copy() for array in typed], time.perf_counter()
         caller(copies)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossprobe.calling.caller import Raised
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import BLOCK, Evaluator, Scored
+from lossprobe.measure.evaluator import BLOCK, Evaluator, Scored, evaluator_for
 from lossprobe.scoring.example import Block, coordinates
 from lossprobe.scoring.floats import Array, Floats, dtype_of, to_ordinals
 from lossprobe.scoring.grid import label_class
@@ -41,7 +41,9 @@ def bit_ranges(case: Case) -> list[tuple[int, int]]:
 
 def is_interpolable(case: Case) -> bool:
     expected = case.expected
-    return expected.format.bits == 32 and expected.function.compiled and not case.convention.looped
+    return (
+        expected.format.bits == 32 and expected.function.catalogued and not case.convention.looped
+    )
 
 
 @dataclass(frozen=True)
@@ -65,12 +67,14 @@ class Sweep:
 
     @property
     def appeals(self) -> int:
-        plentiful = self.case.expected.format.bits == 32
+        plentiful = self.case.expected.format.bits == 32 and not self.case.expected.function.own
         return max(self.points // _POINTS_AN_APPEAL, 4) if plentiful else 4096
 
     def run(self) -> Tally:
         case, end = self.case, self.first + self.points
-        evaluator = Evaluator(case, self.appeals)
+        evaluator = evaluator_for(case, self.appeals)
+        if case.expected.function.own:
+            evaluator.screen.samples = False  # type: ignore[attr-defined]
         # Whole aligned blocks lie within a binade and within a cell of the tally.
         start = min(-(-self.first // BLOCK) * BLOCK, end)
         whole = range(start, end - BLOCK + 1, BLOCK)

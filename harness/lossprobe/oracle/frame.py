@@ -39,6 +39,10 @@ class Column:
         value = lanes.value if kind == lanes.value.type else self.builder.fptoui(lanes.value, kind)
         self.builder.store(value, self._address(at, kind), align=1)
 
+    def integer(self, at: int) -> Any:
+        """One entry of an array of integers."""
+        return self.builder.load(self._address(at, self.element))
+
     def spread(self, at: int) -> Lanes:
         return Lanes.spread(self.builder, self.builder.load(self._address(at, self.element)))
 

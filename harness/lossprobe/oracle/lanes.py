@@ -95,13 +95,16 @@ class Lanes(Working):
         return self._on_bits("and_", (1 << 63) - 1)
 
     def fma(self, factor: Operand, addend: Operand) -> Self:
-        values, kind = (
-            [self.like(operand).value for operand in (self, factor, addend)],
-            self.value.type,
-        )
-        function = cgutils.get_or_insert_function(
-            self.builder.module, ir.FunctionType(kind, [kind] * 3), f"llvm.fma.v{kind.count}f64"
-        )
+        return self._intrinsic("fma", factor, addend)
+
+    def square_root(self) -> Self:
+        return self._intrinsic("sqrt")
+
+    def _intrinsic(self, name: str, *others: Operand) -> Self:
+        values, kind = [self.like(operand).value for operand in (self, *others)], self.value.type
+        signature = ir.FunctionType(kind, [kind] * len(values))
+        name = f"llvm.{name}.v{kind.count}f64"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self._new(self.builder.call(function, values))
 
     def _compare(self, operator: str, other: Operand) -> Mask:

@@ -97,7 +97,7 @@ def fix_of(prepared: Prepared) -> Fix | None:
     """None where no form takes the candidate's labels, or means the same by them."""
     case, expected, convention = prepared.case, prepared.case.expected, prepared.case.convention
     labels = {path.case.convention.label_type for path in prepared.paths}
-    if not expected.function.compiled or "dataset" in labels or prepared.untested:
+    if not expected.function.catalogued or "dataset" in labels or prepared.untested:
         return None
     sign = -1 if convention.negated != case.candidate.hints.log_likelihood else 1
     style = Style(convention.labels_first, frozenset(labels), sign * expected.scale)

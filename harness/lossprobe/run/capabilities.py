@@ -14,6 +14,7 @@ from lossprobe.run.job import Job
 from lossprobe.run.traits import FindGuard, Inspect, Refusal, Refused, VmapAgrees
 from lossprobe.workers.pool import Pool
 from lossprobe.workers.process import DEVICE_LOST
+from lossprobe.workers.quotas import GIGABYTES
 
 
 def examine_paths(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared:
@@ -22,7 +23,7 @@ def examine_paths(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared:
     if not probed.answered:
         traits = Traits("f(x, labels) on 1-D arrays; it failed on every probe")
         return Prepared(case, traits, fingerprint=probed.fingerprint)
-    if case.expected.function.of_probabilities and case.expected.function.compiled:
+    if case.expected.function.of_probabilities and case.expected.function.catalogued:
         guarded = dataclasses.replace(case.expected, guard=pool.run_or(FindGuard(case), 0.0))
         case = dataclasses.replace(case, expected=guarded)
     first, others = _examine(pool, case, probed, job), list[Prepared]()
@@ -53,7 +54,7 @@ def _may_get_widest_rows(case: Case, settings: Settings) -> bool:
 def _within_its_memory(pool: Pool, prepared: Prepared) -> Prepared:
     if not pool.run_or(capacity.LacksRoom(prepared.case), False):
         return prepared
-    reason = f"rows of {CLASS_COUNTS[-1]:,} classes: one takes it over {capacity.GIGABYTES} GB"
+    reason = f"rows of {CLASS_COUNTS[-1]:,} classes: one takes it over {GIGABYTES} GB"
     return dataclasses.replace(
         prepared,
         case=dataclasses.replace(prepared.case, takes_widest_rows=False),
@@ -96,8 +97,8 @@ def _examine(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared:
         no_soft = "it takes each for a hard one"
     elif probed.soft == "another":
         no_soft = f"it matches {expected.function.name} on hard labels, but has another definition "
-        no_soft += "on soft ones; pass --labels 0,1"
-        soft_named |= not (settings.labels or settings.at or settings.inputs)
+        no_soft += "on soft ones, which are judged by its own formula"
+        soft_named = False
     elif refusal := deliberate("soft"):
         no_soft = f"it raises {refusal}"
     if no_soft:
@@ -112,8 +113,6 @@ def _examine(pool: Pool, case: Case, probed: Probed, job: Job) -> Prepared:
         case, convention=convention, takes_soft=not no_soft, tests_nan=tests_nan
     )
     traits = pool.run_or(Inspect(case), Traits("it failed on the probes"))
-    if traits.other_gradient and not job.pin:
-        raise NotMeasured(f"not judged, because {traits.other_gradient}; pass --quantity value")
     case = dataclasses.replace(
         case,
         expected=dataclasses.replace(expected, flushes=traits.flushes),

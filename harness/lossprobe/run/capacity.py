@@ -4,23 +4,18 @@
 end in a hang or a killed worker, which says nothing about the loss's arithmetic.
 """
 
-import contextlib
-import mmap
 import re
-import resource
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from lossprobe.calling.caller import BadOutput, Raised
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import Evaluator
+from lossprobe.measure.evaluator import evaluator_for
 from lossprobe.measure.row_search import CLASS_COUNTS
+from lossprobe.workers.quotas import memory_capped
 
-GIGABYTES = 2  # 40,000 bytes a class, and less than any table of classes by classes
 _OUT_OF_MEMORY = re.compile("MemoryError|out of memory|to allocate|OOM when", re.IGNORECASE)
 
 
@@ -31,7 +26,7 @@ class LacksRoom:
     def run(self) -> bool:
         if sys.platform != "linux":  # no other system applies the limit to mapped memory
             return False
-        evaluator = Evaluator(self.case)
+        evaluator = evaluator_for(self.case)
 
         def runs_out(classes: int) -> bool:
             x = np.clip(np.full((1, classes), 1 / classes), *self.case.domain)
@@ -42,19 +37,5 @@ class LacksRoom:
             return bool(_OUT_OF_MEMORY.search(raised.get(0, "")))
 
         runs_out(CLASS_COUNTS[1])  # its library's threads and buffers do not count
-        with _memory_capped():
+        with memory_capped():
             return runs_out(CLASS_COUNTS[-1])
-
-
-@contextlib.contextmanager
-def _memory_capped() -> Iterator[None]:
-    usual = resource.getrlimit(resource.RLIMIT_DATA)
-    in_use = int(Path("/proc/self/statm").read_text().split()[5]) * mmap.PAGESIZE
-    stricter = (limit for limit in usual if limit != resource.RLIM_INFINITY)
-    resource.setrlimit(
-        resource.RLIMIT_DATA, (min([in_use + GIGABYTES * 10**9, *stricter]), usual[1])
-    )
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_DATA, usual)

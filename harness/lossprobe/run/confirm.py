@@ -2,22 +2,31 @@
 
 import contextlib
 import functools
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from lossprobe.calling.caller import BadOutput, Raised
 from lossprobe.measure.case import Case
-from lossprobe.measure.evaluator import Evaluator
+from lossprobe.measure.evaluator import Evaluator, evaluator_for
+from lossprobe.measure.own.search import MOST_SMALL_ENTRIES
+from lossprobe.measure.own.shrink import shrink_call
+from lossprobe.scoring.example import Example
 from lossprobe.scoring.floats import step
+from lossprobe.scoring.judge import Score
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
+from lossprobe.scoring.rating import MATERIAL
 from lossprobe.scoring.regions import Region
 from lossprobe.scoring.self_check import check_score
 from lossprobe.scoring.tally import Layout, Point
-from lossprobe_references.precision import decimal
+from lossprobe_references.precision import context, decimal
 from lossprobe_reports.numbers import shortest
 
 # Kinds that come from how the call went, or from two calls, and not from one output's error.
 _OBSERVED = (Kind.EXCEPTION, Kind.CRASH, Kind.HANG, Kind.LAYOUT_DEPENDENT, Kind.NON_MONOTONIC)
+_TRIES = 4
 _DIGITS_LEFT = 3  # binary ones: an error of an eighth of the value, or more
 
 
@@ -30,9 +39,15 @@ class Confirmed(NamedTuple):
 
 
 def confirm(case: Case, kind: Kind, point: Point) -> Confirmed:
-    score = case.judge(point)
-    # The tally does not keep the oracle's doubts, so mpmath may change a kind, but not an error.
-    check_score(case.expected, point.example, kind + DOUBTFUL, point.error, score)
+    function = case.expected.function
+    if not (function.own or function.whole):
+        score = evaluator_for(case).judge(point)
+        # The tally does not keep the oracle's doubts, so mpmath may change a kind, not an error.
+        check_score(case.expected, point.example, kind + DOUBTFUL, point.error, score)
+    elif kind in (Kind.CRASH, Kind.HANG):  # a capture would end the worker too
+        score = Score(kind, 0.0, context().nan)
+    else:
+        score = evaluator_for(case).judge(point, reported=True)
     return Confirmed(
         kind if kind in _OBSERVED else score.kind,
         point._replace(error=score.error),
@@ -65,6 +80,8 @@ class ConfirmRegion:
 
     def run(self) -> tuple[Confirmed, Confirmed]:
         kind, cell = self.region.kind, self.region.merged
+        if self.case.expected.function.whole:
+            return self._whole_call()
         confirm(self.case, kind, cell.lowest)
         confirm(self.case, kind, cell.highest)
         worst = confirm(self.case, kind, cell.worst)
@@ -74,11 +91,74 @@ class ConfirmRegion:
         start = start if start.kind == kind else worst
         if not self.calls_candidate or worst.kind != kind or kind in (Kind.CRASH, Kind.HANG):
             return worst, start if worst.kind == kind else worst
-        evaluator = Evaluator(self.case)
+        evaluator = evaluator_for(self.case)
         if kind in (Kind.NON_MONOTONIC, Kind.LAYOUT_DEPENDENT):
             return worst, worst._replace(point=self._with_counterpart(evaluator, worst.point))
         narrow = min(points, key=lambda point: len(point.example.values[0]))
         return worst, confirm(self.case, kind, self._witness(evaluator, start.point, narrow))
+
+    def _whole_call(self) -> tuple[Confirmed, Confirmed]:
+        """Its points need not all be confirmed: one that stands makes the finding."""
+        kind, points = self.region.kind, [*dict.fromkeys(self.region.points)]
+        smallest = min(point.example.size for point in points)
+        gravest = sorted(
+            points, key=lambda point: (point.example.size <= 4 * smallest + 64, point.severity)
+        )[::-1]
+        tried = [confirm(self.case, kind, gravest[0])]
+        for point in gravest[1:_TRIES]:
+            tried += [confirm(self.case, kind, point)] if tried[-1].kind != kind else []
+        worst = (
+            tried[-1]
+            if tried[-1].kind == kind
+            else max(tried, key=lambda one: one.kind in MATERIAL)
+        )
+        if worst.kind != kind or not self.calls_candidate or kind in (Kind.CRASH, Kind.HANG):
+            return worst, worst
+        evaluator: Any = evaluator_for(self.case, 1 << 20)
+        # A mild error often has another cause than a gross one: a rounding, and not the clamp.
+        least_error = worst.point.error / 64 if kind == Kind.WRONG_VALUE else 0
+        least_error = min(least_error, 2.0 ** (self.case.expected.format.precision - _DIGITS_LEFT))
+
+        def fails(example: Example) -> Point | None:
+            if example.size > MOST_SMALL_ENTRIES and not math.isfinite(worst.point.got):
+                got, raised = evaluator.call(example.block())  # the truth is slow at this size
+                (wrong,) = np.nonzero(
+                    np.isnan(got[0]) if math.isnan(worst.point.got) else np.isinf(got[0])
+                )
+                return (
+                    None
+                    if raised or not len(wrong)
+                    else self.case.point(example, int(wrong[0]))._replace(
+                        got=float(got[0, wrong[0]])
+                    )
+                )
+            found, point, extreme = evaluator.gravest(example)
+            same = (
+                found == kind and extreme <= self.region.key.extreme and point.error >= least_error
+            )
+            return point if same else None
+
+        mildest = sorted(points, key=lambda point: (point.example.size, point.position))
+        starts = [point for point in mildest if point.error >= least_error][:_TRIES]
+        start = next(filter(None, (fails(point.example) for point in (*starts, worst.point))), None)
+        if start is None:
+            return worst, worst._replace(point=worst.point._replace(alone=False))
+        large, compiles = (
+            start.example.size > MOST_SMALL_ENTRIES,
+            self.case.convention.library == "jax",
+        )
+        simple = start
+        if self.simplifies and not (large and math.isfinite(start.got)):
+            simple = shrink_call(self.case, start, fails, reshapes=not compiles)
+        if kind == Kind.EXCEPTION:
+            simple = evaluator.try_alone(simple)[1]
+        witness = confirm(self.case, kind, simple)
+        if witness.kind != kind or (
+            large and evaluator.is_extreme(simple) > self.region.key.extreme
+        ):
+            witness = confirm(self.case, kind, start)
+        witness = witness if witness.kind == kind else worst
+        return witness if large and not witness.point.error else worst, witness
 
     def _with_counterpart(self, evaluator: Evaluator, point: Point) -> Point:
         """Says what the same call gives at the float below, or in another layout."""
@@ -116,7 +196,7 @@ class ConfirmRegion:
             x, low, high = point.position, cell.lowest.position, cell.highest.position
             outside = point.example.is_scalar and (x < low or x > high)
             strays = self._is_working(worst) and (
-                not self._is_working(point) or self.case.exceeds_format(point)
+                not self._is_working(point) or evaluator.is_extreme(point)
             )
             if outside or strays or not self.case.allows(point):
                 return None

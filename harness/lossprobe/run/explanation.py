@@ -4,7 +4,8 @@ import dataclasses
 from typing import Any
 
 from lossprobe.calling.convention import Candidate
-from lossprobe.config import options, witnesses
+from lossprobe.catalog.functions import OWN
+from lossprobe.config import options, values, witnesses
 from lossprobe.config.options import Hints, Settings
 from lossprobe.config.witnesses import Given
 from lossprobe.diagnose.diagnosis import Diagnose, diagnose
@@ -38,7 +39,26 @@ def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
     given = witnesses.read(witnesses.write(witness, result.dtype))
     settings = _only_at(job.settings, given, result)
     diagnosis = Diagnosis(untraced="it gives no result to trace")
-    prepared = prepare_first(pool, Job(job.candidate, settings))
+    candidate = job.candidate
+    if not witness.whole:  # and not a call of the example's
+        candidate = (
+            dataclasses.replace(
+                candidate, hints=dataclasses.replace(candidate.hints, takes=(), example=None)
+            )
+            if result.truth == "reference"
+            else candidate
+        )
+    if result.function == OWN:
+        settings = dataclasses.replace(settings, function=OWN)
+        takes = (
+            values.takes(result.signature)
+            if witness.whole and not candidate.hints.example
+            else candidate.hints.takes
+        )
+        candidate = dataclasses.replace(
+            candidate, hints=dataclasses.replace(candidate.hints, takes=takes)
+        )
+    prepared = prepare_first(pool, Job(candidate, settings))
     if finding is None or finding.kind not in ("exception", "crash", "hang", "no-gradient"):
         summary = finding.path if finding else ""
         case = next(

@@ -4,18 +4,24 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from lossprobe.catalog.functions import Function
+from lossprobe.catalog.signature import predictions
 from lossprobe.config.options import Settings
 from lossprobe.diagnose.diagnosis import Diagnose, diagnose
 from lossprobe.measure.case import Case, Prepared
+from lossprobe.measure.own.search import MOST_SMALL_ENTRIES
 from lossprobe.run.confirm import Confirmed, ConfirmPoints, ConfirmRegion
 from lossprobe.run.replay import replay_command
 from lossprobe.scoring.coverage import Labels
 from lossprobe.scoring.grid import LABEL_CLASSES, SOFT
-from lossprobe.scoring.kinds import NO_LIMIT, SCORED, Kind
+from lossprobe.scoring.kinds import NO_LIMIT, SCORED, UNMEASURED, Kind
+from lossprobe.scoring.rating import MATERIAL
 from lossprobe.scoring.regions import Region, regions_of
 from lossprobe.scoring.tally import Cell, Layout, Point, Tally
 from lossprobe.workers.pool import Pool
+from lossprobe_reports import numbers
 from lossprobe_reports.model import (
     NOT_ALONE,
     VERDICT_OF_KIND,
@@ -37,7 +43,9 @@ def class_name(function: Function, label_class: int) -> str:
 
 def witness_of(case: Case, confirmed: Confirmed) -> Witness:
     point, example = confirmed.point, confirmed.point.example
+    function = case.expected.function
     entries = [[value.hex() for value in values] for values in example.values]
+    entries = [*map(numbers.condensed, entries)] if function.whole else entries
     leading = [] if example.batch is None else [example.batch]
     shapes = zip(case.expected.function.signature, example.shapes, strict=True)
     length, position, stride = Layout() if case.convention.looped else point.layout
@@ -54,7 +62,22 @@ def witness_of(case: Case, confirmed: Confirmed) -> Witness:
         example.shapes[0][0] if leading and example.shapes[0] else None,
         {argument.name: [*leading, *shape] for argument, shape in shapes},
         point.alone,
+        _entry_name(function, point)
+        if function.whole and case.expected.quantity != "value"
+        else "",
+        function.whole,
     )
+
+
+def _entry_name(function: Function, point: Point) -> str:
+    element = point.element or 0
+    for at in predictions(function.signature):
+        shape = point.example.shapes[at]
+        if element < math.prod(shape):
+            index = ",".join(map(str, np.unravel_index(element, shape)))
+            return function.signature[at].name + f"[{index}]" * bool(shape)
+        element -= math.prod(shape)
+    return ""
 
 
 def confirm_maxima(pool: Pool, case: Case, tally: Tally) -> dict[int, Confirmed]:
@@ -70,12 +93,17 @@ def confirm_maxima(pool: Pool, case: Case, tally: Tally) -> dict[int, Confirmed]
             and (math.isfinite(cell.worst.position) or not cell.worst.example.is_scalar)
             and not math.isnan(cell.worst.position)
             and math.isfinite(cell.worst.got)
+            and (
+                cell.worst.example.size <= MOST_SMALL_ENTRIES
+                or case.given
+                or not case.expected.function.whole
+            )
         ]
         contenders += sorted(scored, key=lambda pair: pair[1].severity, reverse=True)[:_CONTENDERS]
     task = ConfirmPoints(case, tuple((key.kind, point) for key, point in contenders))
     maxima: dict[int, Confirmed] = {}
     for (key, point), confirmed in zip(contenders, pool.run(task), strict=True):
-        if key.kind == Kind.OK and confirmed.kind != Kind.OK:
+        if key.kind == Kind.OK and confirmed.kind not in (Kind.OK, *UNMEASURED):
             tally.add(key._replace(kind=confirmed.kind), Cell(1, point, point, point))
         best = maxima.setdefault(key.label_class, confirmed)
         if confirmed.point.error > best.point.error:
@@ -96,7 +124,10 @@ def confirm_findings(
     # A worker may crash on the way to a simpler witness.
     outcomes = pool.map_or(tasks, lambda task, _: pool.run(replace(task, calls_candidate=False)))
     for task, (worst, witness) in zip(tasks, outcomes, strict=True):
-        if worst.kind == Kind.OK:
+        if worst.kind in UNMEASURED:  # so that the doubt counts against a pass
+            doubt = task.region.merged.worst._replace(error=float(task.region.kind in MATERIAL))
+            tally.add(task.region.key._replace(kind=worst.kind), Cell(1, doubt, doubt, doubt))
+        if worst.kind in (Kind.OK, *UNMEASURED):
             continue  # the oracle was in doubt, and mpmath passes even the worst of them
         path = paths[task.case.path]
         findings.append(_finding(path, settings, labels, task.region, worst, witness))
@@ -144,6 +175,7 @@ def _finding(
     missing = case.lacks_gradient and kind in (Kind.EXCEPTION, Kind.WRONG_VALUE)
     # A call that fails only as a whole cannot be put down to an extreme input in it.
     unplaced = not shown.alone and kind in (Kind.EXCEPTION, Kind.CRASH, Kind.HANG)
+    working = region.is_working(onset, case.working) and (case.given or kind != Kind.UNDEFINED)
     return Finding(
         "no-gradient" if missing else kind.label,
         None if label is None or function.rows or not function.labelled else label.hex(),
@@ -154,7 +186,7 @@ def _finding(
         shown,
         witness_of(case, worst),
         replay_command(case, settings, kind, shown),
-        reach="working" if unplaced or region.is_working(onset, case.working) else "extreme",
+        reach="working" if unplaced or working else "extreme",
         onset=onset.position.hex(),
         path=case.convention.summary if case.path else "",
         recipe=path.traits.recipe if case.path else "",

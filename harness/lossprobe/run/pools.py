@@ -41,7 +41,9 @@ def _connect(address: str, jobs: Sequence[Job]) -> Pool:
     from lossprobe.workers.cluster import ClusterPool
 
     named = {spec for job in jobs for spec in (job.candidate.name, job.settings.function or "")}
+    named |= {source for job in jobs if isinstance(source := job.candidate.hints.example, str)}
     paths = {spec.rpartition(":")[0] for spec in named if specs.is_file_spec(spec)}
+    paths |= {spec for spec in named if spec.lower().endswith(".npz")}
     return ClusterPool(
         address,
         [_pack(path) for path in sorted(paths) if Path(path).is_file()],

@@ -11,16 +11,19 @@ import numpy as np
 from lossprobe.calling.caller import PATIENCE_SECONDS, load
 from lossprobe.calling.fingerprints import note_opened_files
 from lossprobe.calling.infer import Probe, Probed
+from lossprobe.calling.roles import role_by_name
 from lossprobe.catalog.candidates import is_built_in, is_ours
-from lossprobe.catalog.functions import DEFAULT_FUNCTION, FUNCTIONS, Function, taking
-from lossprobe.catalog.signature import Interval
+from lossprobe.catalog.functions import DEFAULT_FUNCTION, FUNCTIONS, OWN, Function, taking
+from lossprobe.catalog.signature import CLASSES, Argument, Interval, Signature
 from lossprobe.config.options import Settings
 from lossprobe.config.values import suggestion
-from lossprobe.errors import LossprobeError, NotMeasured, WorkerFailure
-from lossprobe.measure.case import WORKING, Case, Prepared
+from lossprobe.errors import FatalError, LossprobeError, NotMeasured, Uncatalogued, WorkerFailure
+from lossprobe.measure.case import WORKING, Case, Prepared, Traits
 from lossprobe.measure.evaluator import recorder
 from lossprobe.run.capabilities import examine_paths, refusal_of
 from lossprobe.run.job import Job
+from lossprobe.run.own import examine_own
+from lossprobe.run.signatures import ReadSignature
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import dtype_of, snap
 from lossprobe.scoring.user_reference import describe_reference
@@ -46,17 +49,18 @@ class DescribeReference:
 class WarmUp:
     """Pays the imports on every worker at once; one of them also probes the candidate."""
 
-    probe: Probe
+    probe: Probe | ReadSignature
     probes: bool
 
     def run(self) -> Probed | None:
         if self.probe.fingerprinted:
             note_opened_files()
-        load(self.probe.candidate, self.probe.function)
+        catalogued = self.probe if isinstance(self.probe, Probe) else None
+        load(self.probe.candidate, catalogued and catalogued.function)
         probed = self.probe.run() if self.probes else None
         empty = np.empty(0)
         recorder().add((empty,) * 5, (1, empty, 1))
-        for format in self.probe.formats:
+        for format in catalogued.formats if catalogued else ():
             dtype_of(format)
         return probed
 
@@ -69,10 +73,128 @@ def prepare(
     fingerprinted: bool = False,
 ) -> Iterator[Prepared]:
     """Adds to `skipped` what it leaves out. That is `undecided` if the settings name it."""
-    settings, name = job.settings, job.candidate.name
     function = _named_function(pool, job)
-    probed = _probe(pool, job, function, fingerprinted)
-    check_params(probed.function, settings)
+    for probed in _identify(pool, job, function, fingerprinted):
+        yield from _cases(pool, job, function, probed, skipped, default_dtypes or probed.dtypes)
+
+
+def _identify(pool: Pool, job: Job, function: Function | None, fingerprinted: bool) -> list[Probed]:
+    """What to hold the candidate to: a reference, its own formula, or both.
+
+    A reference shows slips that no formula of its own can. Its own formula is searched on every
+    input of its signature, such as ignored labels, which a reference does not take.
+    """
+    settings, hints = job.settings, job.candidate.hints
+    forced = settings.function == OWN
+
+    def by_signature(known: Signature = ()) -> Probed:
+        name = settings.function if ":" in (settings.function or "") else OWN
+        task = ReadSignature(job.candidate, name or OWN, settings.timeout, fingerprinted, known)
+        try:
+            probed, *_ = pool.map(WarmUp(task, probes=not at) for at in range(pool.size))
+        except WorkerFailure as failure:
+            raise LossprobeError(
+                f"{job.candidate.name} ended its process on an ordinary call ({failure})"
+            ) from None
+        assert probed is not None
+        return probed
+
+    if (hints.takes or hints.example) and function is None:
+        own = by_signature()
+        if settings.function or settings.at or len(own.function.signature) > 2:
+            return [own]
+        try:
+            known = _probe(pool, job, None, fingerprinted)
+        except FatalError:
+            raise
+        except LossprobeError:
+            return [own]
+        if not _takes_alike(own, known):
+            return [own]
+        return [dataclasses.replace(known, dtypes=own.dtypes), *[own] * own.function.whole]
+    try:
+        known = _probe(pool, job, function, fingerprinted)
+    except Uncatalogued as why:
+        assert isinstance(why.nearest, Probed)
+        if not (signature := _as_whole(why.nearest)):
+            raise
+        return [by_signature(signature)]
+    if forced:
+        return [
+            dataclasses.replace(
+                known,
+                function=known.function.as_own(),
+                params=(),
+                scale=1.0,
+                soft="agrees",
+                remarks=(),
+            )
+        ]
+    # One that combines a batch in a way of its own has a formula for that.
+    return [known, *([] if known.batched or settings.at else [by_signature(_as_whole(known))])]
+
+
+def _takes_alike(own: Probed, known: Probed) -> bool:
+    """Whether the signature's prediction and labels are those of the catalogued function."""
+    roles = {argument.name: argument.role for argument in own.function.signature}
+    if known.names and set(known.names) != roles.keys():
+        return False
+    first, *labels = (roles[name] for name in known.names or roles)
+    wanted = (
+        ("probs", "simplex")
+        if known.function.of_probabilities
+        else ("logits", "masked-logits", "real")
+    )
+    allowed = (
+        ("index", "simplex", "binary")
+        if known.function.rows
+        else ("binary", "probs", "sign", "index")
+    )
+    return first in wanted and all(role in allowed for role in labels)
+
+
+def _as_whole(known: Probed) -> Signature:
+    """The arguments that the probes gave it; none if only a guess could say what they hold."""
+    convention, function, names = known.convention, known.function, known.names
+    named = role_by_name(names[0])
+    matched = known.declared or not known.batched
+    if (
+        convention.library == "math"
+        or convention.label_type == "dataset"
+        or convention.shape == "scalar"
+    ):
+        return ()
+    if function.labelled and not (matched or named in ("logits", "probs")):
+        return ()
+    rows = ("N", CLASSES)[convention.shape == "1d" :]
+    axes = (
+        rows
+        if convention.rows
+        else {"column": ("N", "1"), "row": ("1", "N")}.get(convention.shape, ("N",))
+    )
+    role = function.signature[0].role if matched else named or "real"
+    role = "simplex" if role == "probs" and convention.rows else role
+    labels = {"index": "index", "sign": "sign"}.get(
+        convention.label_type, "simplex" if convention.rows else "binary"
+    )
+    arguments = (
+        Argument(names[0], role, axes),
+        Argument(names[-1], labels, axes[: -1 if labels == "index" else None]),
+    )
+    return arguments[: len(names)][:: -1 if convention.labels_first else 1]
+
+
+def _cases(
+    pool: Pool,
+    job: Job,
+    function: Function | None,
+    probed: Probed,
+    skipped: list[Skipped],
+    default_dtypes: tuple[str, ...] | None,
+) -> Iterator[Prepared]:
+    settings, name, whole = job.settings, job.candidate.name, probed.function.whole
+    if settings.function != OWN:
+        check_params(probed.function, settings)
     returned = probed.convention.measured
     optional = ["grad"] * ("value" in returned and probed.has_gradient and not is_built_in(name))
     for dtype in settings.dtype or default_dtypes or FORMATS:
@@ -105,8 +227,9 @@ def prepare(
             dtype_named=bool(settings.dtype or settings.at),
             declared=probed.declared,
             batched=probed.batched,
+            given=bool(settings.at or settings.inputs or (settings.logits and not whole)),
         )
-        refused = refusal_of(pool, plainest, "dtype") if probed.answered else None
+        refused = refusal_of(pool, plainest, "dtype") if probed.answered and not whole else None
         if refused and refused.on_purpose:
             skipped.append(Skipped(name, refused.message, dtype, undecided=bool(settings.dtype)))
             continue
@@ -117,9 +240,47 @@ def prepare(
             try:
                 if quantity not in probed.function.quantities:
                     raise NotMeasured(f"{probed.function.name} has no {quantity}")
-                yield examine_paths(pool, case, probed, job)
+                yield from _examined(pool, case, probed, job)
             except NotMeasured as why:
                 skipped.append(case.skipped(why))
+
+
+def _examined(pool: Pool, case: Case, probed: Probed, job: Job) -> Iterator[Prepared]:
+    settings, expected = job.settings, case.expected
+    asked = bool(settings.dtype if expected.quantity == "value" else settings.quantity)
+    if probed.function.whole:
+        yield examine_own(
+            pool, Prepared(case, Traits(""), fingerprint=probed.fingerprint), probed.sizes, asked
+        )
+        return
+    prepared = examine_paths(pool, case, probed, job)
+    other_gradient = prepared.traits.other_gradient and not job.pin
+    if probed.function.catalogued and not other_gradient:
+        yield prepared
+        soft = not settings.labels or any(0 < label < 1 for label in settings.labels)
+        if probed.soft != "another" or not soft:
+            return
+        case = dataclasses.replace(case, only_soft=True)
+    elif not probed.function.compiled:
+        yield prepared
+        return
+    if not probed.function.own:  # the part of it that is not the catalogued function's
+        why = (
+            f"its gradient is not that of {probed.function.name}: {prepared.traits.other_gradient}",
+        )
+        probed = dataclasses.replace(
+            probed,
+            function=probed.function.as_own(),
+            soft="agrees",
+            remarks=why * bool(other_gradient),
+        )
+        case = dataclasses.replace(
+            case,
+            expected=dataclasses.replace(expected, function=probed.function, params=(), scale=1.0),
+        )
+        prepared = examine_paths(pool, case, probed, job)
+    first, *others = (examine_own(pool, path, None, asked) for path in prepared.paths)
+    yield dataclasses.replace(first, others=tuple(others))
 
 
 def prepare_first(pool: Pool, job: Job) -> Prepared:
@@ -130,8 +291,14 @@ def prepare_first(pool: Pool, job: Job) -> Prepared:
 
 
 def _working(function: Function, settings: Settings) -> float:
-    if settings.logits or settings.at or settings.inputs:
-        return math.inf
+    if settings.logits or settings.at or settings.inputs or function.whole:
+        return math.inf  # a whole call's cells say themselves whether they are extreme
+    if function.own:
+        return (
+            math.inf
+            if function.signature[0].bounds
+            else max(map(abs, function.signature[0].working))
+        )
     return max([WORKING, *(abs(end) for end in function.domain if math.isfinite(end))])
 
 
@@ -142,13 +309,15 @@ def _nan_stays_local(expected: Expected) -> bool:
 
 def _named_function(pool: Pool, job: Job) -> Function | None:
     name = job.settings.function
-    if name is None:
+    if name in (None, OWN):
         fitting = taking(dict(job.settings.param)) or DEFAULT_FUNCTION
         return fitting if is_ours(job.candidate.name) else None
     if name in FUNCTIONS:
         return FUNCTIONS[name]
+    if job.candidate.hints.takes or job.candidate.hints.example:  # a reference of whole calls
+        return None
     try:
-        return pool.run(DescribeReference(name))
+        return pool.run(DescribeReference(str(name)))
     except WorkerFailure as failure:
         raise LossprobeError(f"the reference {name} does not load: {failure}") from None
 

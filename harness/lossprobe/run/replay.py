@@ -51,6 +51,15 @@ def _case_flags(case: Case, settings: Settings) -> list[Flag]:
         flags.append(("function", expected.function.name))
         if case.convention.label_type == "sign" and not settings.hints.label_type:
             flags.append(("label-type", "sign"))
+    if expected.function.whole or (
+        expected.function.own and not expected.function.labelled and not case.declared
+    ):
+        flags += [("takes", text) for text in expected.function.takes]
+        flags += [("arg", f"{name}={code}") for name, code in case.convention.extras]
+        if not settings.hints.library and (
+            settings.hints.example or case.convention.library == "numpy"
+        ):
+            flags.append(("library", case.convention.library))
     if case.convention.negated and not expected.function.labelled:
         flags.append(("log-likelihood", None))
     flags += [
@@ -61,6 +70,8 @@ def _case_flags(case: Case, settings: Settings) -> list[Flag]:
     for option in CALLING:
         field = option.name.replace("-", "_")
         value = getattr(settings.hints, field)
+        if field in ("takes", "example"):
+            continue
         if option.repeatable:
             flags += [(option.name, f"{name}={code}") for name, code in value]
         elif value != getattr(Hints, field):

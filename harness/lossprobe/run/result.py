@@ -58,7 +58,8 @@ def conclude(
     )
     if not judged:
         raise NotMeasured(
-            "no point could be judged: " + "; ".join(skipped or ["every input is NaN"])
+            "no point could be judged: "
+            + "; ".join(prepared.untested or skipped or ["every input is NaN"])
         )
     maxima: dict[int, tuple[Case, Confirmed]] = {}
     for path in paths:
@@ -97,7 +98,8 @@ def conclude(
     )
     harmful, untested = verdict in ("wrong", "broken"), list(prepared.untested)
     if not harmful:
-        untested += too_little(collector, case)
+        strict = verdict == "accurate" and (settings.fail_on == "lossy" or settings.baselined)
+        untested += [] if case.uncaptured else too_little(collector, case, strict)
     fix = fix_of(prepared) if any(not finding.is_note for finding in findings) else None
     return Result(
         candidate=case.candidate.name,
@@ -136,7 +138,8 @@ def conclude(
         scale=-expected.scale if case.convention.negated else expected.scale,
         paths=[path.case.convention.summary for path in paths],
         harm=_harm(pool, paths, plan) if harmful and settings.baselined else {},
-        signature=list(map(str, expected.function.signature)),
+        signature=expected.function.takes,
+        truth="own-formula" if expected.function.own else "reference",
     )
 
 
@@ -153,6 +156,8 @@ def _harm(pool: Pool, paths: list[Prepared], plan: Plan) -> dict[str, float | No
 
 
 def _variable(function: Function) -> str:
+    if function.whole:
+        return "input"
     return "p" if function.of_probabilities else "size" if function.rows else "x"
 
 

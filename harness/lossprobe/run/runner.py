@@ -82,10 +82,15 @@ def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object])
             yield
         except NotMeasured as why:
             # A hand-written gradient has no batches, and --batch does not ask for a gradient.
-            why.asked = bool(settings.quantity or not settings.batch)
+            # Nor does one label ask for the case that has the others.
+            parted = case.only_soft or any(other.case.only_soft for other in cases)
+            why.asked = bool(settings.quantity or not settings.batch) and not (
+                parted and (settings.at or settings.labels)
+            )
             skipped.append(case.skipped(why))
 
-    for prepared in prepare(pool, job, skipped, file.dtypes if file else None):
+    cases = [*prepare(pool, job, skipped, file.dtypes if file else None)]
+    for prepared in cases:
         expected = prepared.case.expected
         witnesses = job.witnesses_for(expected.format.name, expected.quantity)
         with skippable(prepared.case):

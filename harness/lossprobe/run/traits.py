@@ -16,7 +16,7 @@ from lossprobe.calling.gradients import other_gradient
 from lossprobe.calling.observe import outputs_on, typed
 from lossprobe.calling.recipes import recipe
 from lossprobe.measure.case import Case, Traits
-from lossprobe.measure.evaluator import Evaluator
+from lossprobe.measure.evaluator import Evaluator, evaluator_for
 from lossprobe.scoring import allowances
 from lossprobe.scoring.example import Block
 from lossprobe.scoring.floats import snap
@@ -66,7 +66,7 @@ class Refusal:
             for column in zip(*(probes.arrays() for probes in sets), strict=True)
         )
         try:
-            evaluator = Evaluator(self.case)
+            evaluator = evaluator_for(self.case)
         except (Raised, Unavailable) as error:  # it cannot be built, or has no such quantity
             return Refused(str(error), True)
         message = _raised_by_all(
@@ -89,7 +89,7 @@ class Inspect:
     case: Case
 
     def run(self) -> Traits:
-        evaluator = Evaluator(self.case)
+        evaluator = evaluator_for(self.case)
         caller, probes = evaluator.caller, _probes(self.case)[-1]
         traits = Traits(
             describe_call(caller),
@@ -102,30 +102,36 @@ class Inspect:
             observed = outputs_on(caller, probes)
         except Raised as error:
             return dataclasses.replace(traits, lacks_gradient=NO_GRADIENT in str(error))
-        gradient = evaluator.expected.quantity == "grad" and evaluator.expected.function.compiled
+        gradient = evaluator.expected.quantity == "grad" and evaluator.expected.function.catalogued
         return dataclasses.replace(
             traits,
             output_dtype=got.dtype.name,
-            flushes=self._flushes(evaluator),
-            lacks_gradient=bool(gradient and caller.derivatives and not observed.any()),
+            flushes=flushes(evaluator),
+            lacks_gradient=bool(
+                evaluator.expected.quantity == "grad"
+                and evaluator.expected.function.compiled
+                and caller.derivatives
+                and not observed.any()
+            ),
             other_gradient=other_gradient(caller, evaluator.expected, probes, observed)
             if gradient
             else None,
         )
 
-    def _flushes(self, evaluator: Evaluator) -> bool:
-        """Whether the library, in the candidate's floating-point mode, flushes a product."""
-        adapter, format = evaluator.caller.adapter, evaluator.expected.format
-        factors = [
-            np.full(31, factor).astype(evaluator.dtype) for factor in (format.smallest_normal, 0.25)
-        ]
-        if adapter.name == "math":
-            return bool(evaluator.caller.guarded(lambda: 2.0**-1022 * factors[1].item(0) == 0, 1))
 
-        def multiply() -> Any:
-            return adapter.to_numpy(adapter.to_native(factors[0]) * adapter.to_native(factors[1]))
+def flushes(evaluator: Evaluator) -> bool:
+    """Whether the library, in the candidate's floating-point mode, flushes a product."""
+    adapter, format = evaluator.caller.adapter, evaluator.expected.format
+    factors = [
+        np.full(31, factor).astype(evaluator.dtype) for factor in (format.smallest_normal, 0.25)
+    ]
+    if adapter.name == "math":
+        return bool(evaluator.caller.guarded(lambda: 2.0**-1022 * factors[1].item(0) == 0, 1))
 
-        return not evaluator.caller.guarded(multiply, evaluator.caller.patience).astype(float).all()
+    def multiply() -> Any:
+        return adapter.to_numpy(adapter.to_native(factors[0]) * adapter.to_native(factors[1]))
+
+    return not evaluator.caller.guarded(multiply, evaluator.caller.patience).astype(float).all()
 
 
 @dataclass(frozen=True)
@@ -142,7 +148,7 @@ class FindGuard:
         for quantity in ("value", "grad")[: 1 + (expected.quantity != "value")]:
             with contextlib.suppress(Raised, Unavailable, BadOutput):
                 asked = dataclasses.replace(expected, quantity=quantity)
-                evaluator = Evaluator(dataclasses.replace(self.case, expected=asked))
+                evaluator = evaluator_for(dataclasses.replace(self.case, expected=asked))
                 got, _ = evaluator.outputs(self.case.block(x, z))
                 nats = np.abs(got.ravel()) / allowances.nat(expected)
                 found += (np.exp(-nats) if quantity == "value" else 1 / nats).tolist()
@@ -167,8 +173,8 @@ class VmapAgrees:
             x, z = np.concatenate([x, 10 * x, 100 * x]), np.concatenate([z, z, z])
         x = np.clip(snap(x, format), *case.domain)
         try:
-            alone, raised = Evaluator(case).call(case.block(x, z))
-            evaluator = Evaluator(dataclasses.replace(case, convention=mapped))
+            alone, raised = evaluator_for(case).call(case.block(x, z))
+            evaluator = evaluator_for(dataclasses.replace(case, convention=mapped))
             together, _ = evaluator.call(case.block(x, z))
         except (Raised, BadOutput, NotImplementedError):
             return False

@@ -49,6 +49,16 @@ class Example(NamedTuple):
         return self.batch is None and not any(self.shapes)
 
     @property
+    def length(self) -> int:
+        """The items that `values` holds."""
+        return max(len(self.values[0]) // math.prod(self.shapes[0]), 1)
+
+    @property
+    def size(self) -> int:
+        """The entries of one item, in all its arguments."""
+        return sum(map(math.prod, self.shapes))
+
+    @property
     def inputs(self) -> list[Any]:
         """As a reference takes them: a number for a scalar, else the entries."""
         return [entries[0] if self.is_scalar else entries for entries in self.values]
@@ -59,9 +69,8 @@ class Example(NamedTuple):
         return [np.resize(entries, (count, *shape)) for entries, shape in pairs]
 
     def items(self) -> list["Example"]:
-        count = len(self.values[0]) // math.prod(self.shapes[0])
-        block = self.block(count)
-        return [self.at(block, index) for index in range(count)]
+        block = self.block(self.length)
+        return [self.at(block, index) for index in range(self.length)]
 
     def counts(self) -> Counter["Example"]:
         """How often each item stands in the batch."""
@@ -85,7 +94,16 @@ def coordinates(function: Function, block: Block) -> tuple[Floats, Floats]:
     """Each example's position and label on the grid. Those of scalars are the scalars themselves.
 
     A row lies at its largest |x|, or at its label's probability. Its label is 1, or 0.5 if soft.
+    A whole call lies at its largest |input|, and has no label.
     """
+    if function.whole:
+        pairs = zip(function.signature, block, strict=True)
+        sizes = [
+            np.abs(array).reshape(len(array), -1).max(axis=1)
+            for one, array in pairs
+            if one.continuous
+        ]
+        return np.max(sizes, axis=0), np.zeros(len(block[0]))
     if not function.rows:
         return block[0], block[1] if function.labelled else np.zeros(len(block[0]))
     x, labels = block
@@ -99,7 +117,7 @@ def coordinates_of(function: Function, example: Example) -> tuple[float, float]:
     """A batch lies at its largest input, and at its softest label."""
     if example.is_scalar:
         return example.values[0][0], example.values[1][0] if function.labelled else 0.0
-    positions, labels = coordinates(function, example.block(len(example.items())))
+    positions, labels = coordinates(function, example.block(example.length))
     if example.batch is None:
         return float(positions[0]), float(labels[0])
     odd = float(telltales(np.array(example.values[:1]))[0])

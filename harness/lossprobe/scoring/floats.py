@@ -56,6 +56,11 @@ def from_ordinals(ordinals: ArrayLike, format: Format) -> Floats:
     return np.copysign(sizes.astype(np.float64), signed)
 
 
+def ulps_of(values: Floats, format: Format) -> Floats:
+    bounded = np.clip(np.abs(values), format.smallest_normal, format.largest)
+    return np.asarray(np.ldexp(1.0, np.frexp(bounded)[1] - format.precision))
+
+
 def finite_ordinals(domain: tuple[float, float], format: Format) -> tuple[int, int]:
     """Those of the lowest and the highest finite float in the domain."""
     low, high = to_ordinals(np.clip(domain, -format.largest, format.largest), format).tolist()

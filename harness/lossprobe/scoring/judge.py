@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lossprobe.errors import Undecided
 from lossprobe.scoring import allowances
 from lossprobe.scoring.example import Example, coordinates_of, telltales
 from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
 from lossprobe.scoring.kinds import Kind, classify, harm
 from lossprobe.scoring.truth import exact_of
-from lossprobe.scoring.user_reference import Undecided
 from lossprobe_references.formats import FLOAT64
 from lossprobe_references.precision import Exact, Real, context
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from lossprobe_reports.model import MATERIAL_SHARE, MATERIAL_ULPS
+
 
 class Kind(IntEnum):
     OK = 0
@@ -29,7 +31,8 @@ class Kind(IntEnum):
     NON_MONOTONIC = 15
     LAYOUT_DEPENDENT = 16
     UNTESTED = 17  # among inputs that raise, crash or hang
-    UNDECIDED = 18  # a user's reference gave no trustworthy value
+    UNDECIDED = 18  # there is no true value that can be trusted
+    HARMLESS = 19  # certainly not material, but the truth is not known to an ULP
 
     @property
     def label(self) -> str:
@@ -42,15 +45,12 @@ NO_ANSWER = (Kind.OVERFLOW, Kind.NAN, Kind.EXCEPTION, Kind.CRASH, Kind.HANG)
 NO_LIMIT = (Kind.INFINITE_INPUT, Kind.UNDEFINED)
 """No answer where the input or the truth is not finite."""
 FAILURES = (*SCORED[1:], Kind.SWALLOWED_NAN, *NO_ANSWER)
-TESTED = (Kind.OK, *FAILURES, *NO_LIMIT, Kind.FLUSH_TO_ZERO, Kind.CAPPED)
+TESTED = (Kind.OK, *FAILURES, *NO_LIMIT, Kind.FLUSH_TO_ZERO, Kind.CAPPED, Kind.HARMLESS)
 """The kinds that count as points. The other notes come from trying a point again."""
-UNMEASURED = (Kind.UNTESTED, Kind.UNDECIDED)
+UNMEASURED = (Kind.UNTESTED, Kind.UNDECIDED, Kind.HARMLESS)
 
 DOUBTFUL = 32
 """Added to a kind when the oracle's own error could change it."""
-
-MATERIAL_SHARE, MATERIAL_ULPS = 1e-3, 10
-"""An error is material when it is over both, of max(1, |truth|)."""
 
 _LAST_SCORED = int(max(SCORED))
 

@@ -36,7 +36,7 @@ class Region(NamedTuple):
         """Whether a point of it lies in the working range, which reaches to `working`."""
         asked = working == math.inf
         ordinary = abs(point.position) <= working and self.kind not in NO_LIMIT
-        return (asked or ordinary) and not self.key.beyond_format
+        return (asked or ordinary) and not self.key.extreme
 
 
 def regions_of(tally: Tally) -> list[Region]:

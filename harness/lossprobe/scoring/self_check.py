@@ -10,7 +10,8 @@ from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats
 from lossprobe.scoring.judge import Score
 from lossprobe.scoring.kinds import DOUBTFUL, Kind
-from lossprobe_references.precision import context
+from lossprobe_references.formats import Format
+from lossprobe_references.precision import Real, context
 
 ORACLE_BOUND = 0.001
 """ULPs of the tested format by which the compiled oracle may differ from mpmath."""
@@ -47,6 +48,16 @@ def check_digest(
     agree = (kinds == codes) & (excess <= allowed) & (~is_peak | (excess >= -allowed))
     if not (agree | (np.maximum(kinds, codes) >= DOUBTFUL)).all():
         _fail(f"the oracle disagrees with {source}")
+
+
+def check_ball(true: Real, head: float, tail: float, radius: float, format: Format) -> None:
+    """A compiled ball, against an enclosure that is good to 24 bits beyond the format."""
+    slack = context().ldexp(max(abs(true), format.smallest), -format.precision - 20)
+    if not abs(true - head - tail) <= radius + slack + 1e-323:
+        _fail(
+            f"the compiled oracle gives {head!r} within {radius:.3g}, "
+            f"and python-flint {context().nstr(true, 17)}"
+        )
 
 
 def _fail(how: str) -> NoReturn:

@@ -69,8 +69,8 @@ class CellKey(NamedTuple):
     cell: int
     """Their stretch of positions; see `grid.cell_of`."""
     batched: bool = False
-    beyond_format: bool = False
-    """For a sum that only a wider format could add up."""
+    extreme: bool = False
+    """Whether more than their position puts them out of the working range, as a 16-bit sum."""
     path: int = 0
     """Which of the ways to call the candidate it was; see `Case.path`."""
 
@@ -105,9 +105,9 @@ class Tally:
         known = self.cells.get(key)
         self.cells[key] = cell if known is None else known.merged(cell)
 
-    def record(self, kind: Kind, point: Point, beyond_format: bool = False) -> None:
+    def record(self, kind: Kind, point: Point, extreme: bool = False) -> None:
         place = label_class(point.label), kind, cell_of(point.position)
-        self.add(CellKey(*place, point.batched, beyond_format), Cell(1, point, point, point))
+        self.add(CellKey(*place, point.batched, extreme), Cell(1, point, point, point))
 
     def absorb(self, other: "Tally", path: int = 0) -> None:
         """Only the first path feeds the percentiles: the others try the same inputs again."""

@@ -5,6 +5,7 @@ Rounding every operation up, and then every one down, exposes it, because an abs
 one of the two. The precision rises until they agree; if they never do, the point is undecided.
 """
 
+import functools
 import inspect
 import math
 from collections.abc import Callable
@@ -13,21 +14,17 @@ from typing import Any
 import mpmath
 
 from lossprobe.catalog.functions import LABEL, Function
-from lossprobe.catalog.signature import REALS, UNIT, Argument, Signature
-from lossprobe.errors import LossprobeError
+from lossprobe.catalog.signature import REALS, UNIT, Argument
+from lossprobe.errors import LossprobeError, Undecided
 from lossprobe.loading import specs
 from lossprobe.scoring.expected import Expected
 from lossprobe_references.precision import Exact, Real, context
 
 # The last resolves anything down to the smallest float64 beside terms as large as its square.
-_PRECISIONS = (192, 768, 3456)
+PRECISIONS = (192, 768, 3456)
 _SPARE_BITS = 64  # beyond the format: an input's allowance is a difference of two values
 _STEP_BITS = 60  # a central difference over 2^-60 of x is off by about 2^-120
 _STENCILS = {"value": {0: 1.0}, "grad": {-1: -0.5, 1: 0.5}, "hess": {-1: 1.0, 0: -2.0, 1: 1.0}}
-
-
-class Undecided(Exception):
-    """No precision gave a value that can be trusted."""
 
 
 def describe_reference(spec: str) -> Function:
@@ -37,10 +34,13 @@ def describe_reference(spec: str) -> Function:
     parameters = inspect.signature(definition).parameters.values()
     inputs = sum(parameter.default is parameter.empty for parameter in parameters)
     if inputs not in (1, 2):
-        raise LossprobeError(f"the reference {spec} must take (x) or (x, z)")
+        raise LossprobeError(
+            f"the reference {spec} must take (x) or (x, z), "
+            "unless --example or --takes gives its arguments"
+        )
     low, high = domain = getattr(definition, "domain", REALS)
     first = Argument("x", "real", bounds=None if domain == REALS else domain)
-    signature = Signature([Argument("p", "probs") if domain == UNIT else first, LABEL][:inputs])
+    signature = (Argument("p", "probs") if domain == UNIT else first, LABEL)[:inputs]
     values = getattr(definition, "range", REALS)
     function = Function(spec, "a user's reference", signature, values, compiled=False)
     margin = min(0.375, (high - low) / 2)
@@ -91,7 +91,7 @@ class UserReference:
         mp, format = context(), self._expected.format
         if math.isinf(x):
             raise Undecided  # mpmath evaluates formulas, not limits
-        for bits in _PRECISIONS:
+        for bits in PRECISIONS:
             try:
                 (up, noise), (down, _) = (self._estimate(x, z, bits, way) for way in "cf")
             except (ArithmeticError, ValueError, TypeError, mpmath.libmp.NoConvergence):
@@ -102,10 +102,13 @@ class UserReference:
             allowed = mp.ldexp(scale, -format.precision - _SPARE_BITS)
             # mpmath's special functions may ignore the rounding direction, so a zero is believed
             # only at the last precision.
-            believable = mp.isfinite(up) and (up or bits == _PRECISIONS[-1])
+            believable = mp.isfinite(up) and (up or bits == PRECISIONS[-1])
             if believable and abs(up - down) + noise <= allowed:
                 return mp.mpf(up)
         raise Undecided
+
+    def _call(self, inputs: tuple[Real, ...]) -> Real:
+        return self._definition(*map(mpmath.mpf, inputs))
 
     def _estimate(self, x: float, z: Real, bits: int, rounding: str) -> tuple[Real, Real]:
         """The quantity by finite differences, and how much of it may be rounding noise."""
@@ -118,17 +121,21 @@ class UserReference:
         terms = []
         for offset, weight in stencil.items():
             inputs = (mp.fadd(x, offset * step, exact=True), z)[: len(function.signature)]
-            terms.append(weight * mp.mpf(self._call(inputs, bits, rounding)))
+            terms.append(
+                weight * mp.mpf(directed(functools.partial(self._call, inputs), bits, rounding))
+            )
         divisor = step ** (len(stencil) - 1)
         noise = mp.ldexp(mp.fsum(terms, absolute=True), 8 - bits)
         return mp.fsum(terms) / divisor, noise / divisor
 
-    def _call(self, inputs: tuple[Real, ...], bits: int, rounding: str) -> Real:
-        mode = mpmath.mp._prec_rounding  # mpmath 1.3 has no public rounding mode
-        before = mode[1]
-        with mpmath.workprec(bits):
-            mode[1] = rounding
-            try:
-                return self._definition(*map(mpmath.mpf, inputs))
-            finally:
-                mode[1] = before
+
+def directed(call: Callable[[], Any], bits: int, rounding: str) -> Any:
+    """With every operation rounded up ("c") or down ("f")."""
+    mode = mpmath.mp._prec_rounding  # mpmath 1.3 has no public rounding mode
+    before = mode[1]
+    with mpmath.workprec(bits):
+        mode[1] = rounding
+        try:
+            return call()
+        finally:
+            mode[1] = before

@@ -2,10 +2,14 @@
 
 import contextlib
 import math
+import mmap
 import os
+import resource
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+GIGABYTES = 2  # 40,000 bytes a class, and less than any table of classes by classes
 _WORKER_BYTES = 1 << 30  # what one takes with TensorFlow loaded
 
 
@@ -34,3 +38,21 @@ def _control_groups(root: Path) -> Iterator[Path]:
             yield from (
                 root / "sys/fs/cgroup" / controllers / folder for folder in (own, *own.parents)
             )
+
+
+@contextlib.contextmanager
+def memory_capped() -> Iterator[None]:
+    """Only on Linux does the limit apply to mapped memory."""
+    if sys.platform != "linux":
+        yield
+        return
+    usual = resource.getrlimit(resource.RLIMIT_DATA)
+    in_use = int(Path("/proc/self/statm").read_text().split()[5]) * mmap.PAGESIZE
+    stricter = (limit for limit in usual if limit != resource.RLIM_INFINITY)
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (min([in_use + GIGABYTES * 10**9, *stricter]), usual[1])
+    )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, usual)

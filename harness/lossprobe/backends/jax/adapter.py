@@ -11,15 +11,15 @@ from lossprobe.backends.adapter import Adapter, Loss, Native
 from lossprobe.errors import LossprobeError
 from lossprobe_references.formats import Format
 
-_enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
+enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
 
 
 def put(array: Any, device: str) -> Any:
     return jax.device_put(array, jax.devices(device)[0])
 
 
-def derivative(loss: Any) -> Any:
-    return jax.grad(lambda *arrays: loss(*arrays).sum())
+def derivative(loss: Any, by: Any = 0) -> Any:
+    return jax.grad(lambda *arrays: loss(*arrays).sum(), by)
 
 
 class Jax(Adapter):
@@ -37,7 +37,7 @@ class Jax(Adapter):
     @contextlib.contextmanager
     def scope(self, format: Format) -> Iterator[None]:
         # Only for float64: left on, it would widen the constants of float32 code.
-        precision = _enable_x64(True) if format.bits == 64 else contextlib.nullcontext()
+        precision = enable_x64(True) if format.bits == 64 else contextlib.nullcontext()
         with precision, jax.default_device(self._device):
             yield
 
@@ -51,6 +51,10 @@ class Jax(Adapter):
     def exported(self, value: Native) -> Native:
         wide = value if value.dtype == np.float64 else value.astype(np.float32)
         return jax.device_put(wide, self._device)
+
+    def compiled(self, loss: Loss) -> Loss:
+        jitted: Loss = jax.jit(loss)
+        return jitted
 
     def vmap(self, loss: Loss) -> Loss:
         mapped: Loss = jax.vmap(loss)

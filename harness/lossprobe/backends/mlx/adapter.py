@@ -20,8 +20,8 @@ def to_numpy(value: Any) -> Any:
     return np.array(value)
 
 
-def derivative(loss: Any) -> Any:
-    return mx.grad(lambda *arrays: loss(*arrays).sum())
+def derivative(loss: Any, by: Any = 0) -> Any:
+    return mx.grad(lambda *arrays: loss(*arrays).sum(), by)
 
 
 class Mlx(Adapter):

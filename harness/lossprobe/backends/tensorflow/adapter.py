@@ -10,15 +10,20 @@ def put(array: Any, device: str) -> Any:
     return tf.constant(array)
 
 
-def derivative(loss: Any) -> Any:
-    def slope(x: Any, *rest: Any) -> Any:
+def derivative(loss: Any, by: Any = 0) -> Any:
+    def slope(*arrays: Any) -> Any:
+        inputs = [arrays[at] for at in ([by] if isinstance(by, int) else by)]
         with tf.GradientTape() as tape:
-            tape.watch(x)
-            outputs = loss(x, *rest)
-        gradient = tape.gradient(outputs, x)
-        if gradient is None:
+            tape.watch(inputs)
+            outputs = loss(*arrays)
+        slopes = tape.gradient(outputs, inputs)
+        if all(one is None for one in slopes):
             raise ValueError("the output is not connected to the input")
-        return tf.convert_to_tensor(gradient)
+        pairs = zip(inputs, slopes, strict=True)
+        slopes = [
+            tf.zeros_like(x) if one is None else tf.convert_to_tensor(one) for x, one in pairs
+        ]
+        return slopes[0] if isinstance(by, int) else slopes
 
     return slope
 

@@ -5,6 +5,7 @@ import torch
 
 from lossprobe.backends.adapter import Adapter, Loss, Native
 from lossprobe.errors import LossprobeError
+from lossprobe_references.formats import Format
 
 
 def put(array: Any, device: str) -> Any:
@@ -22,15 +23,23 @@ def to_numpy(value: Any) -> Any:
     return value.numpy()
 
 
-def derivative(loss: Any) -> Any:
-    def slope(x: Any, *rest: Any) -> Any:
-        nested = x.requires_grad
-        x = x if nested else x.detach().requires_grad_()
-        # The clone lets a candidate work in place, as it could on a layer's output.
-        outputs = loss(x.clone() if x.is_contiguous() else x, *rest)
-        if not getattr(outputs, "requires_grad", False):
+def derivative(loss: Any, by: Any = 0) -> Any:
+    def slope(*arrays: Any) -> Any:
+        places, given = np.ravel(by), list(arrays)
+        nested = given[places[0]].requires_grad
+        inputs = [given[at] if nested else given[at].detach().requires_grad_() for at in places]
+        for at, x in zip(places, inputs, strict=True):
+            # The clone lets a candidate work in place, as it could on a layer's output.
+            given[at] = x.clone() if x.is_contiguous() else x
+        outputs, slopes = loss(*given), tuple[Any, ...]()
+        if getattr(outputs, "requires_grad", False):
+            ones = torch.ones_like(outputs)
+            slopes = torch.autograd.grad(outputs, inputs, ones, None, nested, allow_unused=True)
+        if all(one is None for one in slopes):
             raise ValueError("the output is not connected to the input")
-        return torch.autograd.grad(outputs, x, torch.ones_like(outputs), create_graph=nested)[0]
+        pairs = zip(inputs, slopes, strict=True)
+        slopes = tuple(torch.zeros_like(x) if one is None else one for x, one in pairs)
+        return slopes if np.ndim(by) else slopes[0]
 
     return slope
 
@@ -65,6 +74,10 @@ class Torch(Adapter):
         except RuntimeError:  # an assertion in a kernel, as for a probability over 1
             return True
         return False
+
+    def prepared(self, owner: Any, format: Format) -> None:
+        if isinstance(owner, torch.nn.Module):
+            owner.to(self.device, getattr(torch, format.name))
 
     def vmap(self, loss: Loss) -> Loss:
         mapped: Loss = torch.func.vmap(loss)

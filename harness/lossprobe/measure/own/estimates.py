@@ -1,0 +1,130 @@
+"""The compiled oracle's word on a formula: its balls, carried over kinks and undefined points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lossprobe.catalog.signature import ROLES, UNIT
+from lossprobe.measure.own.formulas import Formulas, View
+from lossprobe.oracle.program import Balls
+from lossprobe.scoring.floats import Array, Floats, Integers
+from lossprobe_references.formats import Format
+from lossprobe_reports.model import MATERIAL_SHARE
+
+_SAME_LIMIT = 2.0**-24
+_DIFFERENCE = 2.0**-12  # of the rounding of an input: small enough to give its slope
+
+
+class Estimate(NamedTuple):
+    """For each example and output."""
+
+    balls: Balls
+    width: Floats
+    """Half the distance between the slopes on the two sides of a kink."""
+    plain: Array
+    """For each example, whether it has no kink and needed no limit."""
+
+
+class Estimator:
+    def __init__(self, formulas: Formulas, view: View, format: Format) -> None:
+        self._program, self._inputs, self._format = (
+            formulas.program(view.graph),
+            view.inputs,
+            format,
+        )
+        self._order, roles = formulas.order, formulas.roles
+        self._predicted = np.isin(view.arguments, roles.predictions)
+        self._continuous = np.isin(view.arguments, roles.continuous)
+        arguments = [formulas.signature[at] for at in range(len(view.graph.inputs))]
+        self._ends = np.array([ROLES[one.role].range for one in arguments])[view.arguments].T
+        self._soft = (
+            np.array([one.range == UNIT for one in arguments])[view.arguments] & ~self._predicted
+        )
+        self._directions = np.random.default_rng(0).uniform(1, 2, len(view.arguments))
+        self._directions[1::2] *= -1
+
+    def _moved(self, rows: Integers, movable: Array, size: float, scaled: bool = True) -> Balls:
+        """In one direction for all examples, except where that would leave a role's range."""
+        inputs, (low, high) = self._inputs[rows], self._ends
+        steps = (
+            self._directions * size * np.where((inputs == 0) | np.isinf(inputs), 1, np.abs(inputs))
+        )
+        steps = np.where(
+            inputs <= low, np.abs(steps), np.where(inputs >= high, -np.abs(steps), steps)
+        )
+        return self._program.run(inputs, steps * movable)["outputs"]
+
+    def estimate(self) -> Estimate:
+        marks = self._program.run(self._inputs)
+        balls, width = marks["outputs"], np.zeros(marks["outputs"].head.shape)
+        plain = np.ones(len(self._inputs), bool)
+        if self._order and len(rows := np.flatnonzero(marks["kinks"].may_be_zero.any(axis=1))):
+            self._span_kinks(balls, width, rows)
+            plain[rows] = False
+        for movable in (self._predicted, self._continuous):
+            if len(rows := np.flatnonzero((balls.radius == np.inf).any(axis=1))):
+                self._take_limits(balls, rows, movable)
+                plain[rows] = False
+        return Estimate(balls, width, plain)
+
+    def _span_kinks(self, balls: Balls, width: Floats, rows: Integers) -> None:
+        size = 2.0 ** -(self._format.precision + 12)
+        above, below = (self._moved(rows, self._predicted, way * size) for way in (1, -1))
+        low, high = np.minimum(above.head, below.head), np.maximum(above.head, below.head)
+        # Only at a true kink: where the sides agree, the choice at the tie may be the fault.
+        parts = (high - low > MATERIAL_SHARE).any(axis=1, keepdims=True) & balls.valid[rows]
+        tie = np.where(parts, balls.head[rows], low)
+        low, high = np.minimum(low, tie), np.maximum(high, tie)
+        balls.head[rows], width[rows] = (low + high) / 2, (high - low) / 2
+        balls.tail[rows] = np.where(low == high, above.tail, 0)
+        # A slope that is steep so near its kink may have no bound there.
+        steep = np.maximum(-low, high) > size**-0.25
+        balls.radius[rows] = np.where(steep & (high - low > 1), np.nan, above.radius + below.radius)
+
+    def _take_limits(self, balls: Balls, rows: Integers, movable: Array) -> None:
+        far, near = (self._moved(rows, movable, size) for size in (2.0**-80, -(2.0**-160)))
+        gap = np.abs(far.head - near.head) + far.radius + near.radius
+        apart = np.abs(far.head - near.head) > 2 * (
+            far.radius + near.radius
+        ) + 2.0**-10 * np.maximum(1, np.abs(far.head))
+        none = (apart & far.valid & near.valid) | ((far.radius == np.inf) & (near.radius == np.inf))
+        radius = np.where(
+            gap <= _SAME_LIMIT * np.maximum(1, np.abs(near.head)),
+            gap,
+            np.where(none, np.inf, np.nan),
+        )
+        undefined = balls.radius[rows] == np.inf
+        for part, limit in zip(balls, (near.head, near.tail, radius), strict=True):
+            part[rows] = np.where(undefined, limit, part[rows])
+
+    def allowances(self, rows: Integers, got: Floats) -> Floats:
+        """For these examples, the error that rounding explains.
+
+        That is what rounding each input once can do, as in `scoring.allowances`. Where rounding
+        may take a comparison either way, it is anything that either way gives.
+        """
+        inputs, format = self._inputs[rows], self._format
+        half_ulp, marks = 2.0**-format.precision, self._program.run(inputs)
+        roundings = half_ulp * np.maximum(np.abs(inputs), format.smallest_normal)
+        roundings = np.where(self._soft, np.where(inputs < 0.5, 2, -2) * half_ulp, roundings)
+        roundings[(inputs == 0) | (inputs == 1) | np.isinf(inputs)] = 0
+        usual, total = marks["outputs"], np.zeros(got.shape)
+        for column in np.flatnonzero(self._continuous & roundings.any(axis=0)):
+            steps = np.zeros(inputs.shape)
+            steps[:, column] = roundings[:, column] * _DIFFERENCE
+            moved = self._program.run(inputs, steps)["outputs"]
+            change = np.abs((moved.head - usual.head) + (moved.tail - usual.tail))
+            total += np.where(moved.valid & usual.valid, change, 0) / _DIFFERENCE
+        if marks["kinks"].head.size:
+            rough = self._program.run(inputs, None, 2 * half_ulp)
+            tied = (marks["kinks"].head == 0) & (marks["kinks"].radius == 0)
+            close = (rough["kinks"].may_be_zero & ~tied).any(axis=1, keepdims=True)
+            either = rough["outputs"]
+            reach = np.where(either.valid, np.abs(either.head - usual.head) + either.radius, np.inf)
+            total = np.where(close, np.maximum(total, reach), total)
+        return total
+
+    @property
+    def cost_of_allowance(self) -> int:
+        """In evaluations."""
+        return int(self._continuous.sum()) + 2
