@@ -104,7 +104,7 @@ def _findings(run: Run) -> Iterator[str]:
         lines += [line for finding in chosen for line in finding_lines(finding, result)]
         if len(result.findings) > len(chosen):
             lines.append(f"  {len(result.findings) - len(chosen)} more in the --out report")
-        if result.verdict != "accurate":
+        if result.verdict != "accurate" and result.variable != "input":
             lines.append(wrap(wording.safe_ranges(result)))
         yield "\n".join(lines)
 

@@ -178,12 +178,16 @@ def diagnosis_text(diagnosis: Diagnosis | None) -> list[str]:
 
 
 def safe_text(summary: LabelSummary, result: Result) -> str:
-    return range_text(summary.safe_range, result.dtype)
+    """A whole call's size says too little: a tie or a zero may fail at any."""
+    by_size = result.variable != "input"
+    return range_text(summary.safe_range, result.dtype) if by_size else "not told by size"
 
 
 def safe_ranges(result: Result) -> str:
     """Where each label class is safe and, if that differs, where it is at least finite."""
     parts = []
+    if result.variable == "input":
+        return "safe inputs: not told by size"
     for summary in result.by_label:
         part = safe_text(summary, result)
         unanswered = any(

@@ -16,15 +16,7 @@ def compare(name, **options):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("dice", "no function that lossprobe knows"),
-        ("silu", "no function that lossprobe knows"),
-        ("weighted_by_hand", "bce-logits times 1 at label 0 and 3 at label 1"),
-        ("balanced_by_the_batch", "depends on the rest of the batch"),
         ("bce_with_logits", "--function bce-logits"),
-        ("slightly_smoothed", "adds a small term"),
-        ("with_z_loss", "adds a small term"),
-        ("mean_over_classes", "depends on the number of classes"),
-        ("three_classes", "only one number of classes"),
         ("wants_images", "could not be called: ValueError: expected (N, C, H, W)"),
         ("alpha_for_the_negatives", "has alpha=0.25, and acts as if it were 0.75"),
         ("forgot_the_sigmoid", "calls its input logits, and takes it as probabilities"),
@@ -32,36 +24,44 @@ def compare(name, **options):
         ("hinge", "does not compute what its name says"),
     ],
 )
-def test_another_function_gets_no_verdict(name, words):
+def test_code_that_contradicts_itself_or_cannot_be_called_gets_no_verdict(name, words):
     report = compare(name)
     (error,) = report.run.errors
     assert (report.results, report.is_inconclusive, words in error.reason) == ([], True, True)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("dice", "silu", "weighted_by_hand", "balanced_by_the_batch", "slightly_smoothed"),
+        *("with_z_loss", "mean_over_classes", "three_classes"),
+    ],
+)
+def test_another_function_is_judged_by_its_own_formula(name):
+    report = compare(name)
+    assert (only(report).truth, report.passed) == ("own-formula", True), str(report)
+
+
 def test_it_is_status_2_with_no_fix_unless_something_else_fails():
-    dice = loss("meanings.py:dice")
+    hinge = loss("meanings.py:hinge")
     for command in ("check", "explain"):
-        done = cli(command, dice, "--points=2000")
+        done = cli(command, hinge, "--points=2000")
         assert (done.returncode, done.stdout, "--function" in done.stderr) == (2, "", True)
-    assert cli("check", dice, "naive", "--dtype=float32", "--points=2000").returncode == 1
+    assert cli("check", hinge, "naive", "--dtype=float32", "--points=2000").returncode == 1
 
 
 @pytest.mark.parametrize(
-    ("spec", "words", "flag"),
+    "spec",
     [
-        (
-            "plain.py:focal_on_hard_labels_only",
-            "another definition on soft ones",
-            {"labels": "0,1"},
-        ),
-        ("meanings.py:over_the_positives", "neither a mean nor a sum", {"at": "1,1"}),
-        ("meanings.py:GradientByLogits", "by the logits", {"quantity": "value"}),
+        "plain.py:focal_on_hard_labels_only",
+        "meanings.py:over_the_positives",
+        "meanings.py:GradientByLogits",
     ],
 )
-def test_a_part_that_is_another_function_is_neither_passed_nor_failed(spec, words, flag):
-    with pytest.raises(lossprobe.LossprobeError, match=words):
-        lossprobe.check(loss(spec), **QUICK)
-    assert lossprobe.check(loss(spec), dtype="float32", **flag).passed
+def test_a_part_that_is_another_function_is_judged_by_its_own_formula(spec):
+    report = lossprobe.check(loss(spec), **QUICK)
+    assert [each.truth for each in report.results] == ["reference", "own-formula"]
+    assert report.passed, str(report)
 
 
 @pytest.mark.parametrize(

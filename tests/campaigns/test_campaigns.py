@@ -118,7 +118,7 @@ def test_a_result_with_no_point_judged_says_why(tmp_path):
     candidate, reference = (loss(f"references.py:hopeless{each}") for each in ("_candidate", ""))
     flags = ["--dtype=float16", "--logits=60000:65000", "--workers=1", "--store", tmp_path]
     done = cli("fuzz", candidate, "--function", reference, *flags)
-    assert (done.returncode, "could not decide" in done.stderr) == (2, True), done.stderr
+    assert (done.returncode, "could not be decided" in done.stderr) == (2, True), done.stderr
 
 
 @pytest.fixture

@@ -22,9 +22,9 @@ def test_what_no_precision_settles_is_undecided():
     specs = [loss(f"references.py:hopeless{each}") for each in ("_candidate", "")]
     result = only(lossprobe.compare(specs[0], function=specs[1], dtype="float64", points=600))
     assert result.verdict == "undecided"
-    assert "could not decide" in " ".join(result.skipped)
+    assert "could not be decided" in " ".join(result.skipped)
     assert float.fromhex(result.by_label[0].safe_range[1]) < 2500
-    with pytest.raises(lossprobe.LossprobeError, match="could not decide"):
+    with pytest.raises(lossprobe.LossprobeError, match="could not be decided"):
         check("hopeless_candidate", "hopeless", logits="5000:9000")
 
 

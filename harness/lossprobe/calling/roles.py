@@ -71,13 +71,17 @@ def role_of(name: str, array: Array, others: Sequence[Array]) -> str:
         )
     if named == "logits" and (values == -np.inf).any():
         return "masked-logits"
+    if named == "boxes" and _allows(named, values):
+        corners = (values[..., :2] <= values[..., 2:]).all()
+        return named if corners else "positive"  # else a centre and a size
     if named not in (None, "probs") and _allows(named or "", values):
         return str(named)
     if sums_to_one(values) is not None and (values.ndim > 1 or (values % 1).any()):
         return "simplex"
     if np.isin(values, (0, 1)).all() and named is None and array is not others[0]:
         return "binary"
-    if _allows("count", values) and values.max() > 1 and array is not others[0]:
+    # Round numbers in the first argument too are only an example's, or an image's.
+    if _allows("count", values) and values.max() > 1 and not _allows("count", others[0]):
         return "count"
     return next(
         role for role in ("probs", "positive", "log-probs", "real") if _allows(role, values)

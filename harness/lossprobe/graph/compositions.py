@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe.graph.graph import Graph, Ids, Symbol
+from lossprobe.graph.graph import MOST_SCALARS, Graph, Ids, Symbol
 
 _LONGEST_SORT = 128  # its network has n^2 / 2 exchanges
 
@@ -237,6 +237,30 @@ def einsum(equation: str) -> Callable[..., Symbol]:
 def matmul(a: Symbol, b: Symbol) -> Symbol:
     left, right = a[None] if a.ids.ndim == 1 else a, b[:, None] if b.ids.ndim == 1 else b
     return reduce("sum", left[..., None] * right[..., None, :, :], -2)
+
+
+def windows(x: Symbol, sizes: Sequence[int], stride: Any, padding: Any, dilation: Any) -> Symbol:
+    """Over its last axes, padded with zeros. Each window's entries lie along a new last axis."""
+    count, zero = len(sizes), x.graph.constant(0).ids
+    stride, padding, dilation = (np.resize(one, count) for one in (stride, padding, dilation))
+    widths = [(0, 0)] * (x.ids.ndim - count) + [(width, width) for width in padding]
+    spans = (*(np.array(sizes) - 1) * dilation + 1,)
+    padded = np.pad(x.ids, widths, constant_values=zero)
+    view: Any = np.lib.stride_tricks.sliding_window_view(padded, spans, (*range(-count, 0),))
+    view = view[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
+    if view.size > MOST_SCALARS:
+        raise OverflowError(f"its windows hold over {MOST_SCALARS:,} entries")
+    return Symbol(x.graph, view.reshape(*view.shape[:-count], -1))
+
+
+def convolve(x: Symbol, weight: Symbol, groups: int, *spacing: Any) -> Symbol:
+    """Channels come second in `x` and in `weight`. `spacing` is as for `windows`."""
+    filters, channels, *sizes = weight.ids.shape
+    parts = windows(x, sizes, *spacing).ids
+    grouped = parts.reshape(len(parts), groups, channels, -1, parts.shape[-1])
+    kernels = weight.moved(np.reshape, (groups, filters // groups, channels, -1))
+    total = contract([Symbol(x.graph, grouped), kernels], ["ngcpk", "gfck"], "ngfp")
+    return total.moved(np.reshape, (len(parts), filters, *parts.shape[2:-1]))
 
 
 def sum_by_key(keys: Any, terms: Symbol) -> tuple[Any, Symbol]:

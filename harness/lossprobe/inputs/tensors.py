@@ -156,14 +156,11 @@ class Generator:
         if argument.role == "index":
             return values
         largest = self._format.largest
-        values = snap(
+        rounded = snap(
             np.where(np.isinf(values), values, np.clip(values, -largest, largest)), self._format
         )
-        return (
-            np.maximum(values, self._format.smallest)
-            if argument.role == "positive" and not argument.bounds
-            else values
-        )
+        underflows = (rounded == 0) & (values > 0) & (argument.role == "positive")
+        return np.where(underflows, self._format.smallest, rounded)
 
     def _clipped(self, argument: Argument, values: Floats) -> Floats:
         low, high = argument.working
@@ -326,6 +323,9 @@ class Generator:
         shape, chance, format = values.shape[1:], self._chance, self._format
         if not argument.continuous or argument.range == UNIT:
             return values
+        for other, counts in drawn.items() if argument.role == "positive" else ():
+            if other.role == "count" and other.axes == argument.axes and not argument.bounds:
+                values = np.where(chance(_EXTREME, shape) & (counts == 0), 0, values)  # no rate
         if not argument.bounds:
             far = np.where(
                 chance(0.7, shape),

@@ -31,11 +31,12 @@ class Time:
             256 if self.case.convention.looped else BLOCK,
             evaluator.padded(min(self.largest, BLOCK)),
         )
+        sizes = min(LENGTHS[1], large), large
+        if self.case.expected.function.whole:  # in calls, which only vmap takes many of
+            sizes = 1, min(256, self.largest) if self.case.convention.vmap else 1
         timings = []
         for inputs in ("ordinary", "extreme"):
-            for size in dict.fromkeys(
-                (min(LENGTHS[1], large), large)[self.case.expected.function.whole :]
-            ):
+            for size in dict.fromkeys(sizes):
                 block = timing_inputs(self.case, size, inputs == "extreme", self.label)
                 if self.case.off_limits(x := block[0], np.zeros(x.shape)).any():
                     continue
@@ -57,11 +58,11 @@ def usual_speed(timings: list[Timing]) -> float | None:
 def timing_inputs(case: Case, size: int, extreme: bool, label: float) -> Block:
     """Ordinary logits are normal with deviation 3; extreme ones run from 16 to 1,024."""
     function, rng = case.expected.function, np.random.default_rng(0)
-    if function.whole:  # one call, of a length that is no trouble to any
+    if function.whole:
         generator = Generator(
             function.signature, dict(case.sizes[:2][-1]), case.expected.format, rng
         )
-        return generator.draw(1, extremes=False) if extreme else generator.mild()
+        return generator.draw(size, extremes=False) if extreme else generator.mild(size)
     shape = (max(size // _CLASSES, 1), _CLASSES) if function.rows else (size,)
     x = 3 * rng.standard_normal(shape)
     if extreme:

@@ -36,6 +36,8 @@ class Confirmed(NamedTuple):
     """With mpmath's error."""
     exact: str
     ulp: float
+    working: bool = False
+    """For a whole call's witness, whether it was simplified into the working range."""
 
 
 def confirm(case: Case, kind: Kind, point: Point) -> Confirmed:
@@ -158,6 +160,8 @@ class ConfirmRegion:
         ):
             witness = confirm(self.case, kind, start)
         witness = witness if witness.kind == kind else worst
+        if self.region.key.extreme and kind in MATERIAL and witness.point.alone:
+            witness = witness._replace(working=not evaluator.is_extreme(witness.point))
         return witness if large and not witness.point.error else worst, witness
 
     def _with_counterpart(self, evaluator: Evaluator, point: Point) -> Point:

@@ -123,12 +123,16 @@ def confirm_findings(
     findings, diagnosable = [], []
     # A worker may crash on the way to a simpler witness.
     outcomes = pool.map_or(tasks, lambda task, _: pool.run(replace(task, calls_candidate=False)))
-    for task, (worst, witness) in zip(tasks, outcomes, strict=True):
+    pairs = [*zip(tasks, outcomes, strict=True)]
+    in_working_range = {worst.kind for task, (worst, _) in pairs if not task.region.key.extreme}
+    for task, (worst, witness) in pairs:
         if worst.kind in UNMEASURED:  # so that the doubt counts against a pass
             doubt = task.region.merged.worst._replace(error=float(task.region.kind in MATERIAL))
             tally.add(task.region.key._replace(kind=worst.kind), Cell(1, doubt, doubt, doubt))
         if worst.kind in (Kind.OK, *UNMEASURED):
             continue  # the oracle was in doubt, and mpmath passes even the worst of them
+        if witness.working and worst.kind in in_working_range:
+            continue  # the same fault, met further out
         path = paths[task.case.path]
         findings.append(_finding(path, settings, labels, task.region, worst, witness))
         if worst.kind in _DIAGNOSED or (settings.at and worst.kind in _DIAGNOSED_NOTES):
@@ -170,7 +174,12 @@ def _finding(
     case, function, label_class = path.case, path.case.expected.function, region.key[0]
     soft = [label for label in labels if label is None or 0 < label < 1]
     label = float(label_class) if label_class != SOFT else soft[0] if len(soft) == 1 else None
-    onset: Point = min(region.points, key=lambda point: _harshness(point.position, function))
+    points = [*region.points, *[witness.point] * function.whole]  # a simpler one may lie outside
+    onset: Point = min(points, key=lambda point: _harshness(point.position, function))
+    lowest = onset if function.whole else region.merged.lowest
+    highest = max(
+        [region.merged.highest, *points[len(region.points) :]], key=lambda point: point.position
+    )
     shown, kind = witness_of(case, witness), worst.kind
     missing = case.lacks_gradient and kind in (Kind.EXCEPTION, Kind.WRONG_VALUE)
     # A call that fails only as a whole cannot be put down to an extreme input in it.
@@ -180,13 +189,13 @@ def _finding(
         "no-gradient" if missing else kind.label,
         None if label is None or function.rows or not function.labelled else label.hex(),
         class_name(function, label_class),
-        (region.merged.lowest.position.hex(), region.merged.highest.position.hex()),
+        (lowest.position.hex(), highest.position.hex()),
         max(region.merged.points, 1),
         region.scattered,
         shown,
         witness_of(case, worst),
         replay_command(case, settings, kind, shown),
-        reach="working" if unplaced or working else "extreme",
+        reach="working" if unplaced or working or witness.working else "extreme",
         onset=onset.position.hex(),
         path=case.convention.summary if case.path else "",
         recipe=path.traits.recipe if case.path else "",

@@ -239,6 +239,12 @@ class _Trials:
         block = [array.astype(np.float64)[None] for array in arrays.values()]
         convention = self._settled(fixed(shapes), call, block, [types])
 
+        for at, (name, array) in enumerate(arrays.items()):
+            if found[name] == "real" and name not in stated and (array > 0).all():
+                # A name such as `mean` allows either sign, but this formula may not.
+                got = self._output(convention, [*block[:at], -block[at], *block[at + 1 :]])
+                found[name] = "positive" if got is None or np.isnan(got).any() else "real"
+
         def works(shapes: list[Shape]) -> bool:
             count = shapes[classes[0]][classes[1]] if classes else 0
             return self._output(convention, self._mild(fixed(shapes), {}, count)) is not None

@@ -108,7 +108,8 @@ class _Watcher:
             undo.callback(op_callbacks.remove_op_callback, self._note)
             yield
 
-    def _note(self, name: str, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def _note(self, name: Any, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        name = tf.compat.as_str(name)
         if name.startswith(("Random", "TruncatedNormal")):
             raise Uncaptured(f"it is random: it calls {name}")
         if (

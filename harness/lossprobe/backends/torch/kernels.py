@@ -31,6 +31,7 @@ _ALONG_AN_AXIS = {
     "logsumexp": compositions.log_sum_exp,
 }
 _COPIES = {"copy": "src", "to_copy": "self", "convert_element_type": "a", "copy_to": "b"}
+_LONGEST_CHOICE = 64
 _MEAN = 1  # torch's number for that reduction; 0 is none, and 2 the sum
 
 
@@ -83,6 +84,8 @@ def record(
         ids = None if mask.ids is None else mask.ids.reshape(shape)
         mask = Operand(mask.values.reshape(shape), ids)
         return apply("where", mask, given["values"], first, kernel="assignment")
+    if name == "gather" and _is_short_choice(capture, first, given["index"], axes):
+        return [step(lambda x, at: _chosen(x, at, axes), first, given["index"], kernel=name)]
     if name == "threshold_backward":
         return [
             step(lambda up, x, limit: graph.where(graph.positive(x - limit), up, 0), *arguments)
@@ -144,6 +147,16 @@ def record(
         return [step(lambda x: _spread(name, x, axes, given.get("correction")), first, kernel=name)]
     if name in ("dot", "vdot", "mv", "mm", "bmm"):
         return [step(compositions.matmul, *arguments, kernel=name)]
+    if name == "convolution" and not given["transposed"]:
+        spacing = [given[key] for key in ("groups", "stride", "padding", "dilation")]
+
+        def convolved(x: Symbol, weight: Symbol, bias: Symbol) -> Symbol:
+            offsets = bias.moved(np.reshape, (-1, *[1] * (result.ndim - 2)))
+            return graph.fused(compositions.convolve(x, weight, *spacing) + offsets)
+
+        return [step(convolved, first, given["weight"], given["bias"] or 0, kernel=name)]
+    if name in ("avg_pool2d", "avg_pool3d") and not given["ceil_mode"]:
+        return [step(lambda x: _pooled(x, int(name[-2]), given), first, kernel=name)]
     if name == "cdist_forward":
         return [
             step(
@@ -164,6 +177,34 @@ def record(
 def _is_masked_fill(given: dict[str, Any]) -> bool:
     (mask, *rest), single = given["indices"], given["values"].values.size == 1
     return bool(single and not rest and mask.values.dtype == bool and not given["accumulate"])
+
+
+def _is_short_choice(capture: Capture, values: Operand, index: Operand, axis: int) -> bool:
+    """An index that goes by the values, as an argmax does, would need a capture for each choice."""
+    short = values.values.ndim and values.values.shape[axis] <= _LONGEST_CHOICE
+    return bool(short) and capture.is_continuous(index)
+
+
+def _chosen(x: Symbol, index: Symbol, axis: int) -> Symbol:
+    parts = [slice(size) for size in index.ids.shape]
+    parts[axis] = slice(None)
+    chosen, *others = np.split(x.ids[tuple(parts)], x.ids.shape[axis], axis)
+    result = Symbol(x.graph, chosen)
+    for at, other in enumerate(others, 1):
+        result = x.graph.where(x.graph.zero(index - at), Symbol(x.graph, other), result)
+    return result
+
+
+def _pooled(x: Symbol, axes: int, given: dict[str, Any]) -> Symbol:
+    sizes = np.resize(given["kernel_size"], axes).tolist()
+
+    def sums(of: Symbol) -> Symbol:
+        parts = compositions.windows(of, sizes, given["stride"] or sizes, given["padding"], 1)
+        return reduce("sum", parts, -1)[..., 0]
+
+    if given["count_include_pad"] or given["divisor_override"]:
+        return sums(x) / (given["divisor_override"] or math.prod(sizes))
+    return sums(x) / sums(x.graph.constant(np.ones(x.ids.shape[-axes:])))
 
 
 def _spread(name: str, x: Symbol, axes: Any, correction: float | None) -> Symbol:
