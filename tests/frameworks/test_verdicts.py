@@ -84,13 +84,13 @@ def test_torchvisions_focal_loss_passes_at_gamma_2_and_is_broken_at_a_half():
     ("name", "options"),
     [
         ("torch.nn:SiLU", {}),
-        ("torch.nn:KLDivLoss", {}),
+        ("torch.nn:KLDivLoss", {"takes": ["input=log-probs[N,C]", "target=simplex[N,C]"]}),
         ("torch.nn:CrossEntropyLoss", {"arg": "label_smoothing=0.1"}),
     ],
 )
-def test_other_functions_get_no_finding(name, options):
-    report = lossprobe.compare(name, **options)
-    assert (report.results, [each.undecided for each in report.run.errors]) == ([], [True])
+def test_other_functions_pass_by_their_own_formula(name, options):
+    report = lossprobe.check(name, **QUICK, **options)
+    assert ({each.truth for each in report.results}, report.passed) == ({"own-formula"}, True)
 
 
 def test_the_soft_margin_loss_has_only_its_true_overflow():
@@ -108,8 +108,10 @@ def test_the_soft_margin_loss_has_only_its_true_overflow():
     ],
 )
 def test_a_gradient_that_differs_on_purpose_is_not_called_wrong(spec, words):
-    with pytest.raises(lossprobe.LossprobeError, match=words):
-        lossprobe.check(spec, **QUICK)
+    value, *_, grad = lossprobe.check(spec, **QUICK).results
+    assert (value.truth, grad.truth) == ("reference", "own-formula")
+    assert words in " ".join(grad.remarks)
+    assert grad.verdict != "wrong"
 
 
 def test_keras_may_ignore_alpha_until_it_is_asked_to_balance():

@@ -67,6 +67,7 @@ class Refusal:
         )
         try:
             evaluator = evaluator_for(self.case)
+            caller = evaluator.caller
         except (Raised, Unavailable) as error:  # it cannot be built, or has no such quantity
             return Refused(str(error), True)
         message = _raised_by_all(
@@ -74,7 +75,7 @@ class Refusal:
         )
         if message is None:
             return None
-        caller, failure = evaluator.caller, evaluator.caller.failure
+        caller, failure = caller, evaluator.caller.failure
         if self.sort != "derivative":
             return Refused(message, failure.refuses(self.sort))
         second = evaluator.expected.quantity == "hess" and not failure.slip
