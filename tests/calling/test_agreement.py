@@ -55,13 +55,19 @@ def test_it_is_status_2_with_no_fix_unless_something_else_fails():
     [
         "plain.py:focal_on_hard_labels_only",
         "meanings.py:over_the_positives",
-        "meanings.py:GradientByLogits",
     ],
 )
 def test_a_part_that_is_another_function_is_judged_by_its_own_formula(spec):
     report = lossprobe.check(loss(spec), **QUICK)
     assert [each.truth for each in report.results] == ["reference", "own-formula"]
     assert report.passed, str(report)
+
+
+def test_a_gradient_method_by_other_arguments_is_neither_passed_nor_failed():
+    spec = loss("meanings.py:GradientByLogits")
+    with pytest.raises(lossprobe.LossprobeError, match="by the logits"):
+        lossprobe.check(spec, **QUICK)
+    assert lossprobe.check(spec, quantity="value", **QUICK).passed
 
 
 @pytest.mark.parametrize(

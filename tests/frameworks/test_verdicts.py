@@ -85,7 +85,10 @@ def test_torchvisions_focal_loss_passes_at_gamma_2_and_is_broken_at_a_half():
     [
         ("torch.nn:SiLU", {}),
         ("torch.nn:KLDivLoss", {"takes": ["input=log-probs[N,C]", "target=simplex[N,C]"]}),
-        ("torch.nn:CrossEntropyLoss", {"arg": "label_smoothing=0.1"}),
+        (
+            "torch.nn:CrossEntropyLoss",
+            {"arg": "label_smoothing=0.1", "takes": ["input=logits[N,C]", "target=index[N]"]},
+        ),
     ],
 )
 def test_other_functions_pass_by_their_own_formula(name, options):

@@ -139,10 +139,11 @@ def test_both_truths_agree_on_every_float16_of_the_working_range(function, name)
         return (
             result.verdict,
             result.points,
-            result.max_ulp,
+            f"{result.max_ulp:.9g}",
             [
-                (one.kind, one.label_class, one.range, one.count, float(one.worst.exact))
+                (one.kind, one.label_class, one.range, one.count, repr(float(one.worst.exact)))
                 for one in result.findings
+                if one.kind != "non-monotonic"  # only a reference says that it should rise
             ],
         )
 

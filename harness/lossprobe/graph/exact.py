@@ -16,13 +16,16 @@ from flint import arb, ctx
 
 from lossprobe.errors import SelfCheckError, Undecided
 from lossprobe.graph.graph import Graph
-from lossprobe.graph.operations import INFINITY_BITS, OPERATIONS, apply
+from lossprobe.graph.operations import INFINITY_BITS, OPERATIONS, TESTS, apply
 from lossprobe_references.formats import Format
 from lossprobe_references.precision import Real, context
 
 # log(1 - sigmoid(x)) takes 1.44 bits for each unit of x, so the last reaches x = 11,000.
 _PRECISIONS = (256, 1536, 4096, 16384)
 _MOST_STEPS = 400_000
+# No ball proves a tie such as that of parallel vectors. At the last precision, what is this close
+# to 0 is taken for 0 by a comparison or a root: the working range makes nothing under 2^-6000.
+_TIE_BITS = 15_000
 _SAME_LIMIT = 2.0**-24  # of max(1, |limit|); the nearer estimate is far better than that
 
 
@@ -124,7 +127,8 @@ class Exact:
     ) -> list[Any]:
         """Equal computations give one object, so that a tie between them is seen to be exact."""
         known: dict[Any, Any] = {}
-        values = {}
+        values, zero = {}, lift(0)
+        tie = lift(2) ** -_TIE_BITS if ctx.prec == _PRECISIONS[-1] else None
         for at, (scalar, given) in enumerate(zip(self._inputs, inputs, strict=True)):
             values[scalar] = known.setdefault(given.value, _number(lift, given.value))
             if move := moves.get(at):
@@ -134,6 +138,8 @@ class Exact:
                 values[scalar] = known.setdefault(row[0], _number(lift, row[0]))
                 continue
             arguments = [values[argument] for argument in row]
+            if operation in (*TESTS, "sqrt") and tie is not None and abs(arguments[0]) < tie:
+                arguments = [zero]
             key = operation, *map(id, arguments)
             if (result := known.get(key)) is None:
                 result = known[key] = operate(operation, arguments)
@@ -222,9 +228,9 @@ class Exact:
 
     def _limit(self, at: Callable[..., Real], inputs: Sequence[Input]) -> Real:
         """Along three paths that keep to the roles. Labels move only if predictions fail."""
-        rng = random.Random(0)
 
         def moves(movable: list[int], bits: int, turn: int) -> dict[int, Fraction]:
+            rng = random.Random(turn)
             sides = {at: inputs[at].sides[turn % len(inputs[at].sides)] for at in movable}
             return {
                 at: Fraction(side * rng.randrange(64, 512), 2**bits) for at, side in sides.items()
@@ -245,6 +251,8 @@ def limit_of(far: Real, near: Sequence[Real]) -> Real:
     mp, first = context(), near[0]
     if all(abs(value - far) <= _SAME_LIMIT * max(1, abs(far)) for value in near):
         return mp.zero if 256 * abs(first) < abs(far) else first
-    if all(abs(value) > 1.25 * abs(far) > 64 and value * far > 0 for value in near):
+    # A logarithm with a small weight grows slowly, but no bounded formula grows at all here.
+    grows = abs(first) - abs(far) > _SAME_LIMIT * max(1, abs(far))
+    if grows and all(abs(value) > abs(far) and value * far > 0 for value in near):
         return mp.inf if far > 0 else -mp.inf
     return mp.nan

@@ -139,6 +139,7 @@ class Traits:
     lacks_gradient: bool = False
     other_gradient: str | None = None
     """How its gradient is, on purpose, not the function's."""
+    gradient_by_hand: bool = False
 
 
 @dataclass(frozen=True)

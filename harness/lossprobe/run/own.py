@@ -14,7 +14,7 @@ from lossprobe.calling.recipes import recipe
 from lossprobe.catalog.signature import CLASSES
 from lossprobe.diagnose.steps import Opaque, first_mismodelled, steps_of
 from lossprobe.errors import NotJudged, NotMeasured, Uncaptured
-from lossprobe.graph.graph import Graph
+from lossprobe.graph.graph import MOST_SCALARS, Graph
 from lossprobe.inputs.tensors import Generator
 from lossprobe.measure.case import Case, Prepared, Traits
 from lossprobe.measure.evaluator import evaluator_for
@@ -25,7 +25,7 @@ from lossprobe.scoring.example import Example
 from lossprobe.scoring.floats import snap
 from lossprobe.workers.pool import Pool
 
-_MOST_SCALARS, _MOST_NODES = 3_000_000, 4000  # of the value's graph, at a real size
+_MOST_SCALARS, _MOST_NODES = 1_500_000, 4000  # of the value's graph, at a real size
 _CLASSES, _SIDE, _BATCH = 50_000, 512, 70_000
 _VMAP_TRIALS = 96
 _MOST_VMAP_MISSES = 0.05  # of ill-conditioned examples, where last bits decide
@@ -212,7 +212,7 @@ class TryOwn:
         formulas, example, format = formulas_for(case), self._mild(case), case.expected.format
         try:
             formula = formulas.for_example(example)
-            if formula.truth.size > 20 * _MOST_SCALARS:
+            if formula.truth.size > MOST_SCALARS:
                 return "its graph is too large"
             graph = formulas.capture(example)
             steps, outputs = steps_of(graph)

@@ -255,6 +255,10 @@ def _examined(pool: Pool, case: Case, probed: Probed, job: Job) -> Iterator[Prep
         return
     prepared = examine_paths(pool, case, probed, job)
     other_gradient = prepared.traits.other_gradient and not job.pin
+    if other_gradient and prepared.traits.gradient_by_hand:  # so no formula says what it should be
+        raise NotMeasured(
+            f"not judged, because {prepared.traits.other_gradient}; pass --quantity value"
+        )
     if probed.function.catalogued and not other_gradient:
         yield prepared
         soft = not settings.labels or any(0 < label < 1 for label in settings.labels)

@@ -108,6 +108,7 @@ class Inspect:
             traits,
             output_dtype=got.dtype.name,
             flushes=flushes(evaluator),
+            gradient_by_hand=caller.uses_sibling,
             lacks_gradient=bool(
                 evaluator.expected.quantity == "grad"
                 and evaluator.expected.function.compiled

@@ -93,8 +93,19 @@ class Estimator:
             gap,
             np.where(none, np.inf, np.nan),
         )
+        # Along one direction a bounded formula settles, even if each direction has its own limit.
+        ahead = self._moved(rows, movable, 2.0**-160)
+        rise = np.abs(ahead.head) - np.abs(far.head)
+        diverges = (rise > _SAME_LIMIT * np.maximum(1, np.abs(far.head))) & far.valid & ahead.valid
+        diverges &= rise > 2 * (far.radius + ahead.radius)
+        diverges &= (near.radius == np.inf) | (near.head / far.head > 1)
+        limits = (
+            np.where(diverges, np.copysign(np.inf, far.head), near.head),
+            np.where(diverges, 0, near.tail),
+            np.where(diverges, 0, radius),
+        )
         undefined = balls.radius[rows] == np.inf
-        for part, limit in zip(balls, (near.head, near.tail, radius), strict=True):
+        for part, limit in zip(balls, limits, strict=True):
             part[rows] = np.where(undefined, limit, part[rows])
 
     def allowances(self, rows: Integers, got: Floats) -> Floats:
