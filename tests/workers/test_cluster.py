@@ -3,6 +3,8 @@
 import shutil
 import threading
 
+import numpy as np
+
 import lossprobe
 from clusters import worker
 from helpers import accuracy, cli, loss, wait_for
@@ -27,6 +29,16 @@ def test_results_equal_the_local_runs_with_a_worker_killed_midway(cluster):
     killer.join()
     local = lossprobe.check(loss("styles.py:gradient_alone"), returns="grad", **options)
     assert accuracy(remote.results) == accuracy(local.results)
+
+
+def test_a_loss_and_its_example_are_judged_as_on_local_workers(cluster, tmp_path):
+    np.savez(tmp_path / "call.npz", np.float32([1.5, -0.75]), np.float32([0.5, -1.5]))
+    options = {"example": tmp_path / "call.npz", "points": 2000}
+    there, here = (
+        lossprobe.compare(loss("others.py:log_cosh"), **options, **where).results
+        for where in ({"scheduler": cluster[0]}, {})
+    )
+    assert (accuracy(there), there[0].verdict) == (accuracy(here), "broken")
 
 
 def test_files_are_shipped_a_crash_is_contained_and_unlike_workers_are_refused(cluster, tmp_path):

@@ -249,9 +249,10 @@ class ExactTrace:
         if not self._mp.isfinite(self.exact.get(self._output, 0)):
             # With an infinite input or a probability of 0, the exact values are infinite too.
             mishaps = self._mishaps()
-            return [mishap for mishap in mishaps if math.isnan(mishap.node.computed)][
-                :1
-            ] or mishaps[:1]
+            nans = [mishap for mishap in mishaps if math.isnan(mishap.node.computed)]
+            # An infinite slope, as a root has at 0, is the cause of the NaN that it leads to.
+            steep = nans and nans[0].node.site.backward
+            return mishaps[:1] if steep or not nans else nans[:1]
         everything = self._steps
         detours = [detour for detour in map(_detour, everything) if detour]
         for chosen in (

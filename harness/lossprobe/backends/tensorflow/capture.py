@@ -18,6 +18,7 @@ from lossprobe.errors import Uncaptured
 from lossprobe.graph import compositions
 from lossprobe.graph.compositions import reduce
 from lossprobe.graph.graph import Ids, Symbol
+from lossprobe.loading.sources import Source, source_among
 from lossprobe.scoring.floats import Array
 
 _NAMES = {
@@ -80,6 +81,7 @@ class _Watcher:
     def __init__(self, capture: Capture) -> None:
         self._capture, self._busy = capture, False
         self.tracked: dict[int, tuple[Any, Ids | None]] = {}
+        self._lines: dict[tuple[str, int], Source] = {}
 
     def operand(self, value: Any) -> Operand:
         return Operand(np.asarray(value), self.tracked.get(id(value), (None, None))[1])
@@ -122,7 +124,7 @@ class _Watcher:
         try:
             options = dict(zip(attrs[::2], attrs[1::2], strict=True))
             operands, results = [*map(self.operand, inputs)], [*map(np.asarray, outputs or ())]
-            self._capture.backward = _in_gradient()
+            self._place(name, [*inputs, *(outputs or ())])
             if name in _MOVES:
                 made: Any = map(from_tags, self._moved(name, inputs, options, len(results)))
             else:
@@ -135,6 +137,22 @@ class _Watcher:
                     self.tracked[id(output)] = output, ids
         finally:
             self._busy = False
+
+    def _place(self, name: str, tensors: list[Any]) -> None:
+        """A backward op gets the line of the forward op whose gradient is being taken."""
+        capture, stack = self._capture, [*traceback.walk_stack(None)]
+        frames = {frame.f_code.co_name: frame for frame, _ in stack}
+        capture.backward, capture.source = "imperative_grad" in frames, None
+        if not capture.backward:
+            source = source_among((frame.f_code.co_filename, line) for frame, line in stack)
+            self._lines |= {(name, id(tensor)): source for tensor in tensors}
+        elif frame := frames.get("_gradient_function"):
+            forward = frame.f_locals
+            kept = (*(forward.get("outputs") or ()), *(forward.get("inputs") or ()))
+            keys = (
+                (forward.get("op_name", ""), id(one)) for one in kept if id(one) in self.tracked
+            )
+            capture.source = next(filter(None, map(self._lines.get, keys)), None)
 
     def _moved(self, name: str, inputs: Any, options: dict[str, Any], count: int) -> list[Any]:
         data, stand_ins = range(len(inputs))[_MOVES[name]], []
@@ -151,10 +169,6 @@ class _Watcher:
         options["Tparams" if "Tparams" in options else "T"] = tf.float64.as_datatype_enum
         attrs = tuple(part for pair in options.items() if pair[1] is not None for part in pair)
         return [*execute.execute(name.encode(), count, stand_ins, attrs, context.context())]
-
-
-def _in_gradient() -> bool:
-    return any(frame.f_code.co_name == "imperative_grad" for frame, _ in traceback.walk_stack(None))
 
 
 def _record(
