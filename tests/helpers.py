@@ -14,9 +14,8 @@ import cloudpickle
 
 import lossprobe
 from lossprobe.calling.convention import Candidate, Convention
-from lossprobe.catalog.functions import DEFAULT_FUNCTION, FUNCTIONS
+from lossprobe.catalog.functions import DEFAULT_FUNCTION
 from lossprobe.measure.case import Case
-from lossprobe.repair.source import fix_for
 from lossprobe.scoring.expected import Expected
 from lossprobe_references.formats import FLOAT32
 
@@ -144,41 +143,9 @@ def explain_fault(name):
     return lossprobe.explain(f"{TESTS / 'cases' / 'faulty_losses.py'}:{name}", **options)
 
 
-FIXED = [
-    *(
-        (name, {})
-        for name in (
-            "bce-logits",
-            "bce-probs",
-            "sigmoid",
-            "log-sigmoid",
-            "softplus",
-            "focal",
-            "softmax-ce",
-            "cross-entropy",
-        )
-    ),
-    ("bce-logits", {"pos_weight": 7.5}),
-    ("focal", {"gamma": 0.5, "alpha": 0.25}),
-    ("focal", {"gamma": 0.3}),
-    ("focal", {"gamma": 5}),
-]
-
-
-def assert_pasted_fix_passes(name, params, library, folder, **options):
-    """With no flag: the pasted defaults and the probes must be enough."""
-
-    fix = fix_for(FUNCTIONS[name], FUNCTIONS[name].params(params), library)
-    assert "lossprobe" not in fix.source
-    (folder / "pasted.py").write_text(fix.source)
-    report = lossprobe.check(f"{folder}/pasted.py:{fix.name}", **options)
-    assert report.passed, [
-        (each.dtype, each.quantity, each.failures[0]) for each in report.results if each.failures
-    ]
-    assert not report.run.skipped
-    assert {(each.function, each.library) for each in report.results} == {(name, library)}
-    assert params.items() <= report.results[0].params.items()
-    return report
+def patched_source(patch):
+    ((_, new),) = patch.files.values()
+    return new.decode()
 
 
 def run_without_lossprobe(test_file, cwd):

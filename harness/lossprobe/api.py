@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
@@ -24,8 +24,10 @@ from lossprobe.workers.pool import Pool
 from lossprobe_reports import terminal, wording
 from lossprobe_reports.explanation import Explanation
 from lossprobe_reports.model import Finding, Result, Run
+from lossprobe_reports.patch import Patch
 
 CandidateLike: TypeAlias = str | Callable[..., Any]
+_SHOW_PATCHES = (".html", ".md")
 
 
 class Options(TypedDict, total=False):
@@ -71,6 +73,7 @@ class Report:
     run: Run
     """Everything that the result JSON holds."""
     gate: rules.Outcome
+    _unpatched: list[Job] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def results(self) -> list[Result]:
@@ -91,7 +94,12 @@ class Report:
         return any(not (skipped.undecided and self.run.failed) for skipped in self.run.unjudged)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """In the format that the extension names."""
+        """In the format that the extension names. For a page, it first seeks the patches."""
+        if Path(path).suffix.lower() in _SHOW_PATCHES and self._unpatched:
+            from lossprobe.run.fix import add_patches
+
+            add_patches(self._unpatched, self.run)
+            self._unpatched.clear()
         files.write_report(self.run, Path(path))
 
     def __str__(self) -> str:
@@ -130,6 +138,25 @@ def explain(candidate: CandidateLike, **given: Unpack[Options]) -> Explanation:
     job = job_for(candidate, options.parse(given, prefix=""))
     with open_pool([job]) as pool:
         return explanation.explain(pool, job)[1]
+
+
+def fix(candidate: CandidateLike, write: bool = False, **given: Unpack[Options]) -> Patch:
+    """A verified patch of the candidate's own source, which `write` applies. Print the result."""
+    patch = patch_for(job_for(candidate, options.parse(given, prefix="")))
+    if write and patch.diff:
+        files.write_patch(patch)
+    return patch
+
+
+def patch_for(job: Job) -> Patch:
+    """With the gate applied before and after."""
+    from lossprobe.run.fix import fix
+
+    with open_pool([job]) as pool:
+        patch = fix(pool, job)
+    for run in filter(None, (patch.before, patch.after)):
+        rules.apply(run, [job.settings] * len(run.results), None)
+    return patch
 
 
 def built_ins(parsed: Mapping[str, Any]) -> list[str]:
@@ -175,7 +202,7 @@ def judged(
     outcome = rules.apply(run, settings, baseline)
     if baseline:
         run.lapses = rules.lapses(run, jobs, baseline, whole_project)
-    return Report(run, outcome)
+    return Report(run, outcome, [*dict.fromkeys(jobs)])
 
 
 def update_baseline(jobs: Sequence[Job], baseline: Baseline, whole_project: bool) -> Report:

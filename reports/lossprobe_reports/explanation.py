@@ -3,19 +3,10 @@
 from dataclasses import dataclass
 
 from lossprobe_reports import numbers, wording
-from lossprobe_reports.model import Diagnosis, Finding, Result, Verdict, Witness
+from lossprobe_reports.model import Diagnosis, Finding, Result, Witness
+from lossprobe_reports.patch import Patch
 from lossprobe_reports.tables import Table
 from lossprobe_reports.terminal import table_text, wrap
-
-
-@dataclass
-class Trial:
-    """The fix at the witness."""
-
-    verdict: Verdict
-    got: str | None
-    ulp: float | None
-    ns_per_element: float | None
 
 
 @dataclass
@@ -24,19 +15,13 @@ class Explanation:
     finding: Finding | None
     witness: Witness
     diagnosis: Diagnosis
-    fix: str | None = None
-    fix_library: str | None = None
-    advice: str | None = None
-    ns_before: float | None = None
-    after: Trial | None = None
+    patch: Patch | None = None
+    """As `fix` gives it."""
 
     def __str__(self) -> str:
-        return (
-            "\n\n".join(
-                filter(None, [self._heading(), self._operations(), self._causes(), *self._fix()])
-            )
-            + "\n"
-        )
+        patch = str(self.patch or "").rstrip("\n")
+        sections = [self._heading(), self._operations(), self._causes(), patch]
+        return "\n\n".join(filter(None, sections)) + "\n"
 
     def _heading(self) -> str:
         result, finding = self.result, self.finding
@@ -78,41 +63,3 @@ class Explanation:
         if self.diagnosis.causes and self.diagnosis.causes[0].code:
             lines.insert(1, wrap(self.diagnosis.causes[0].code, 4))
         return "\n".join(lines)
-
-    def _fix(self) -> list[str]:
-        if self.fix is None:
-            return []
-        parts = [
-            f"Write instead ({self.fix_library}):",
-            f"```python\n{self.fix}```",
-            self.advice or "",
-        ]
-        if self.after is not None and self.finding is not None:
-            dtype, after = self.result.dtype, self.after
-
-            def speed(ns: float | None) -> str:
-                return "-" if ns is None else f"{ns:.3g}"
-
-            error = numbers.ulps(self.witness.ulp or None)
-            rows = [
-                [
-                    "before",
-                    wording.got_text(self.finding, self.result),
-                    error,
-                    self.finding.kind,
-                    speed(self.ns_before),
-                ],
-                [
-                    "after",
-                    numbers.from_hex(after.got, dtype) if after.got else "-",
-                    numbers.ulps(after.ulp),
-                    after.verdict,
-                    speed(after.ns_per_element),
-                ],
-            ]
-            parts.append(
-                table_text(
-                    Table("At the witness", ["", "got", "ULP", "outcome", "ns per element"], rows)
-                )
-            )
-        return parts

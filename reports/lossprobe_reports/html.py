@@ -57,11 +57,7 @@ def render(run: Run) -> str:
             },
             several_functions=len({result.function for result in run.results}) > 1,
             scatters=list(filter(None, map(plots.accuracy_against_speed, alike.values()))),
-            fixes={
-                result.fix: f"{wording.function_text(result)}, for {result.library}"
-                for result in run.results
-                if result.fix
-            },
+            fixes={result.fix: result.candidate for result in run.results if result.fix},
             seeds=sorted({result.seed for result in run.results}),
         )
     )

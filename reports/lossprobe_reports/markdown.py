@@ -20,6 +20,11 @@ def code(text: str) -> str:
     return f"{fence} {wording.printable(text)} {fence}"
 
 
+def _block(diff: str) -> str:
+    fence = "`" * (1 + max([2, *map(len, re.findall("`+", diff))]))
+    return f"{fence}diff\n{wording.printable_lines(diff)}{fence}"
+
+
 def table(source: tables.Table) -> str:
     rows = [[escape(cell) for cell in row] for row in source.rows]
     body = tabulate(rows, source.headers, "github", disable_numparse=True) if rows else "None."
@@ -48,6 +53,8 @@ def render(run: Run) -> str:
                 escape(wording.safe_ranges(result)),
             ]
             parts.append("\n".join(_finding(finding, result) for finding in result.findings))
+    for patch, name in {it.fix: it.candidate for it in run.results if it.fix}.items():
+        parts += [f"## Patch for {escape(name)}", _block(patch)]
     called = [f"{name}: {line}" for name, lines in tables.calls(run).items() for line in lines]
     parts += bullets("How each candidate was called", called)
     parts += bullets("Skipped", [wording.skipped_text(skipped) for skipped in run.skipped])

@@ -211,7 +211,7 @@ class Result:
     recipe: str
     """Python that calls the candidate on a tuple `arrays`, for regression tests."""
     fix: str | None
-    """The source of what to write instead."""
+    """A verified diff under its notes, where one was sought. Version 1 held a function's source."""
     failures: list[str] = field(default_factory=list)
     """Why it fails the gate; empty if it passes."""
     untested: list[str] = field(default_factory=list)

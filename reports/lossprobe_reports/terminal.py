@@ -26,8 +26,8 @@ def render(run: Run) -> str:
             _calls(run),
         ]
         sections += [table_text(build(run, names.__getitem__)) for build in tables.DETAILS]
-    if any(result.fix for result in run.results):
-        sections.append("`lossprobe explain CANDIDATE` traces a finding and prints a tested fix.")
+    if any(result.verdict in ("broken", "wrong") for result in run.results):
+        sections.append("`lossprobe fix CANDIDATE` prints a verified patch.")
     if run.skipped:
         sections.append(
             "\n".join(

@@ -246,3 +246,8 @@ def printable(text: str) -> str:
     return "".join(
         character if character.isprintable() else ascii(character)[1:-1] for character in text
     )
+
+
+def printable_lines(source: str) -> str:
+    """Line breaks and tabs stay: a diff without them would not apply."""
+    return "\n".join("\t".join(map(printable, line.split("\t"))) for line in source.split("\n"))

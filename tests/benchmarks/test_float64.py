@@ -6,7 +6,7 @@ from numpy_sweep import tf_formula
 from stopwatch import best
 
 from helpers import case_for
-from lossprobe.catalog.stable.forms import bce_logits
+from lossprobe.catalog.builtin.bce_logits import stable as bce_logits
 from lossprobe.measure.evaluator import BLOCK
 from lossprobe.measure.search import SPAN, Search
 from lossprobe.oracle.screen import Screen

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lossprobe
-from helpers import assert_replays, cli, finding, kinds, loss, only
+from helpers import assert_replays, cli, finding, loss, only
 
 QUICK = {"dtype": "float32", "points": 4000}
 
@@ -141,28 +141,3 @@ def test_labels_that_it_takes_for_hard_ones_are_outside_its_role():
     assert finding(
         only(lossprobe.check(spec, function="bce-logits", **QUICK)), "wrong-value", "soft"
     )
-
-
-@pytest.mark.parametrize(
-    ("spec", "arguments"),
-    [
-        ("styles.py:softmax_with_indices", (np.float32([[1, 2, 3], [3, 1, 0]]), np.array([2, 1]))),
-        ("plain.py:in_bits", (np.float32([2, -1]), np.float32([0, 0.25]))),
-        ("meanings.py:log_likelihood", (np.float32([2, -1]), np.float32([0, 0.25]))),
-        ("meanings.py:soft_margin", (np.float32([2, -1]), np.float32([-1, 1]))),
-        ("styles.py:integer_labels", (np.float32([2, -1]), np.array([0, 1]))),
-    ],
-)
-def test_a_fix_keeps_the_labels_the_sign_and_the_scale(spec, arguments, monkeypatch):
-    monkeypatch.syspath_prepend(loss(""))
-    explanation = lossprobe.explain(loss(spec), max_ulp=0.5, **QUICK)
-    module, name = spec.split(".py:")
-    exec(explanation.fix, pasted := {})
-    fixed = pasted[explanation.result.function.replace("-", "_")](*arguments)
-    assert fixed.mean() == pytest.approx(getattr(__import__(module), name)(*arguments).mean())
-    assert explanation.after.verdict in ("accurate", "lossy")
-
-
-def test_no_fix_is_printed_for_labels_that_it_cannot_take():
-    explanation = lossprobe.explain(loss("styles.py:xgboost_objective"), **QUICK)
-    assert ("lost-digits" in kinds(explanation.result), explanation.fix) == (True, None)

@@ -103,7 +103,7 @@ def test_a_sweep_finds_what_search_missed_and_a_change_of_code_starts_over(tmp_p
 
 def test_all_16_bit_pairs_make_a_proof(tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from lossprobe.catalog.stable.forms import bce_logits as good\n"
+        "from lossprobe.catalog.builtin.bce_logits import stable as good\n"
         "def loss(x, z):\n"
         "    return good(x, z) * (1 + ((x == 3) & (z == 0.404296875))).astype(x.dtype)\n"
     )

@@ -4,9 +4,7 @@ import pytest
 
 import lossprobe
 from helpers import (
-    FIXED,
     assert_blames,
-    assert_pasted_fix_passes,
     assert_replays,
     cli,
     finding,
@@ -86,9 +84,10 @@ def test_explain_and_the_regression_test_run_on_the_device(tmp_path):
     assert "Error" not in output.replace("AssertionError", "")
 
 
-@pytest.mark.parametrize(("name", "params"), FIXED, ids=str)
-def test_each_torch_fix_passes_on_the_device(name, params, tmp_path):
-    assert_pasted_fix_passes(name, params, "torch", tmp_path, device="cuda")
+def test_a_patch_is_verified_on_the_device(tmp_path):
+    (tmp_path / "mine.py").write_text("import torch\ndef loss(x): return (1 + x.exp()).log()\n")
+    patch = lossprobe.fix(f"{tmp_path}/mine.py:loss", device="cuda", dtype="float32")
+    assert {result.verdict for result in patch.after.results} == {"accurate"}
 
 
 def test_a_campaign_proves_what_a_check_does(tmp_path):

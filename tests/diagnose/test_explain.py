@@ -5,11 +5,9 @@ import pytest
 
 import lossprobe
 from helpers import (
-    FIXED,
     TESTS,
     assert_blames,
     assert_diagnosed,
-    assert_pasted_fix_passes,
     cli,
     diagnose,
     explain_fault,
@@ -154,26 +152,6 @@ def test_a_different_formula_gets_no_invented_cause():
     diagnosis = diagnose("meanings.py:sigmoid_twice", "1,1")
     assert diagnosis.causes == []
     assert "even in exact arithmetic" in diagnosis.untraced
-
-
-def test_the_command_prints_a_fix_that_passes_when_pasted(tmp_path):
-    done = cli("explain", loss("styles.py:textbook_scalar"), "--points=3000")
-    assert done.returncode == 0
-    assert "styles.py:" in done.stdout  # where it raised
-    (tmp_path / "fix.py").write_text(done.stdout.split("```")[1].removeprefix("python"))
-    checked = cli("check", "fix.py:bce_logits", "--strict", cwd=tmp_path)
-    assert checked.returncode == 0
-    assert "bce_logits(labels, x)" in checked.stdout  # in the user's own order
-
-
-@pytest.mark.parametrize(("name", "params"), FIXED, ids=str)
-def test_each_numpy_fix_passes_when_pasted(name, params, tmp_path):
-    assert_pasted_fix_passes(name, params, "numpy", tmp_path, points=20_000)
-
-
-def test_a_fix_with_a_tiny_gamma_is_not_taken_for_plain_cross_entropy(tmp_path):
-    options = {"dtype": "float32", "points": 2000}
-    assert_pasted_fix_passes("focal", {"gamma": 0.001}, "numpy", tmp_path, **options)
 
 
 def test_regression_tests_need_no_lossprobe_and_pass_once_the_loss_is_fixed(tmp_path):

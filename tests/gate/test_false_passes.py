@@ -13,7 +13,17 @@ import numpy as np
 import pytest
 
 import lossprobe
-from helpers import TESTS, assert_replays, checked, cli, gate_case, kinds, loss, only, verdicts
+from helpers import (
+    TESTS,
+    assert_replays,
+    checked,
+    cli,
+    gate_case,
+    kinds,
+    loss,
+    only,
+    verdicts,
+)
 from lossprobe.campaigns.store import Reader
 
 QUICK = {"dtype": "float32", "points": 4000}

@@ -10,7 +10,7 @@ from hypothesis import given
 import lossprobe
 from helpers import TESTS, cli
 from lossprobe import strategies
-from lossprobe.catalog.stable import forms
+from lossprobe.catalog.builtin import bce_logits
 
 LOSS = """
 import numpy as np
@@ -161,7 +161,7 @@ def test_an_unknown_key_suggests_the_right_one(project):
 
 
 def test_assert_stable_fails_with_the_finding_the_witness_and_a_replay():
-    lossprobe.assert_stable(forms.bce_logits, dtype="float32")
+    lossprobe.assert_stable(bce_logits.stable, dtype="float32")
     with pytest.raises(AssertionError) as failure:
         lossprobe.assert_stable(lambda x: np.log(1 + np.exp(x)), dtype="float32")
     message = str(failure.value)
@@ -189,7 +189,7 @@ def test_assert_stable_sees_a_module_as_it_is_now(monkeypatch):
 def test_the_public_strategies_and_error(x, z):
     assert (float(np.float32(x)), float(np.float32(z))) == (x, z)
     with np.errstate(all="ignore"):
-        got = forms.bce_logits(np.float32([x]), np.float32([z]))[0]
+        got = bce_logits.stable(np.float32([x]), np.float32([z]))[0]
     assert lossprobe.ulp_error(got, x, z, dtype="float32") <= 5
 
 

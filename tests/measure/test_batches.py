@@ -5,7 +5,7 @@ import pytest
 
 import lossprobe
 from helpers import assert_replays, finding, floats, loss, only, run_without_lossprobe
-from lossprobe.catalog.stable import forms
+from lossprobe.catalog.builtin import bce_logits, cross_entropy, softmax_ce
 
 
 def test_a_product_of_likelihoods_underflows_at_the_predicted_size_and_a_sum_of_logs_does_not():
@@ -40,7 +40,7 @@ def test_a_mean_over_rows_that_is_right_on_each_alone(tmp_path):
     assert "Error" not in output.replace("AssertionError", "")
 
 
-@pytest.mark.parametrize("form", [forms.softmax_ce, forms.cross_entropy])
+@pytest.mark.parametrize("form", [softmax_ce.stable, cross_entropy.stable])
 def test_a_careful_mean_over_rows_raises_no_alarm(form):
     def mean(x, t):
         return form(x.astype(float), t.astype(float)).mean().astype(x.dtype)
@@ -51,7 +51,7 @@ def test_a_careful_mean_over_rows_raises_no_alarm(form):
 @pytest.mark.parametrize(("logits", "skipped"), [("6000:7000", True), ("2000:3000", False)])
 def test_a_mean_that_no_batch_could_test_says_so(logits, skipped):
     def spec(x, z):
-        return np.where(x > 5000, np.nan, forms.bce_logits(x, z)).mean()
+        return np.where(x > 5000, np.nan, bce_logits.stable(x, z)).mean()
 
     result = only(lossprobe.check(spec, dtype="float32", logits=logits, points=500))
     assert any(each.startswith("batches") for each in result.skipped) == skipped

@@ -5,6 +5,7 @@ from typing import Any
 
 from lossprobe.catalog.signature import Signature
 from lossprobe.config.options import Hints
+from lossprobe.loading.overlay import Overlay
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Candidate:
     hints: Hints = Hints()  # noqa: RUF009 (frozen)
     pickled: bytes | None = None
     """The callable itself, where it was given in place of a name."""
+    overlay: Overlay = ()
+    """A patch: the text to import in place of some of its files."""
 
 
 @dataclass(frozen=True)

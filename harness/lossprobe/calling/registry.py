@@ -46,6 +46,7 @@ def resolve(candidate: Candidate, function: Function | None) -> tuple[Any, str |
     name = candidate.name
     if candidate.pickled is not None:
         return pickle.loads(candidate.pickled), None
+    specs.use_overlay(candidate.overlay, name)
     if ":" in name:
         return specs.load(name, candidate.hints.extract)
     if not is_ours(name):

@@ -25,6 +25,7 @@ for command in (
     checks.compare,
     checks.check,
     checks.explain,
+    checks.fix,
     campaigns.fuzz,
     campaigns.serve,
     reports.report,

@@ -1,4 +1,4 @@
-"""`compare`, `check` and `explain`."""
+"""`compare`, `check`, `explain` and `fix`."""
 
 from pathlib import Path
 from typing import Any
@@ -7,6 +7,7 @@ import click
 
 from lossprobe.cli.common import (
     COULD_NOT_RUN,
+    FAILED,
     PASSED,
     baseline_option,
     complain,
@@ -75,7 +76,7 @@ def check(
 @with_options(*MEASURING, *CALLING)
 @out_option
 def explain(candidate: str, out: tuple[Path, ...], **flags: Any) -> int:
-    """Name the failing operation and its line, and print a tested fix.
+    """Name the failing operation and its line, and print a verified patch.
 
     Without --at, it explains the worst finding.
     """
@@ -94,4 +95,35 @@ def explain(candidate: str, out: tuple[Path, ...], **flags: Any) -> int:
         files.write_report(run, path)
     for line in wording.unjudged_lines(run):
         complain(line)
+    return COULD_NOT_RUN if run.unjudged else PASSED
+
+
+@click.command()
+@click.argument("candidate")
+@click.option("--write", is_flag=True, help="apply the patch")
+@with_options(*MEASURING, *CALLING, *GATING)
+@out_option
+def fix(candidate: str, write: bool, out: tuple[Path, ...], **flags: Any) -> int:
+    """Print a verified diff of the candidate's own source.
+
+    The status is 1 if nothing is mended, or if the patched code still fails the gate.
+    """
+    parsed = parse_flags(flags)
+    from lossprobe import api
+    from lossprobe.cli import projects
+    from lossprobe.config import files
+    from lossprobe_reports import wording
+
+    patch = api.patch_for(projects.assemble((candidate,), parsed, None, out, gated=False).jobs[0])
+    click.echo(str(patch), nl=False)
+    for path in out:
+        files.write_report(patch.before, path)
+    if write and patch.diff:
+        files.write_patch(patch)
+        click.echo(f"\nWritten to {wording.printable(', '.join(patch.files))}.")
+    run = patch.after or patch.before
+    for line in wording.unjudged_lines(run):
+        complain(line)
+    if run.failed or (patch.remaining and not patch.diff):
+        return FAILED
     return COULD_NOT_RUN if run.unjudged else PASSED

@@ -1,6 +1,8 @@
 """Reading and writing users' text files."""
 
 import os
+import shutil
+import stat
 import tempfile
 from pathlib import Path
 
@@ -8,6 +10,7 @@ from lossprobe.errors import LossprobeError
 from lossprobe_reports.formats import FORMATS, render
 from lossprobe_reports.json import parse
 from lossprobe_reports.model import Run
+from lossprobe_reports.patch import Patch
 
 _MOST_BYTES = 1 << 29
 
@@ -42,17 +45,39 @@ def check_writable(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def write_bytes(path: Path, content: bytes) -> None:
     """Atomically: a reader sees the old file or the whole new one."""
     check_writable(path)
     target = path.resolve()
     partial = target.with_name(f".lossprobe-{os.getpid()}.partial")
     try:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        partial.write_bytes(content)
+        if target.exists():
+            shutil.copymode(target, partial)
         partial.replace(target)
     except OSError as error:
         raise LossprobeError(f"cannot write {path}: {error.strerror}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_patch(patch: Patch) -> None:
+    """All of its files, or none."""
+    if not patch.files:
+        raise LossprobeError(
+            "nothing was written: the patch is for an installed package or a notebook"
+        )
+    for name, (old, _) in patch.files.items():
+        check_writable(Path(name))
+        if not Path(name).is_file() or Path(name).read_bytes() != old:
+            raise LossprobeError(f"nothing was written: {name} has changed since it was checked")
+        if not Path(name).stat().st_mode & stat.S_IWUSR:
+            raise LossprobeError(f"nothing was written: {name} is read-only")
+    for name, (_, new) in patch.files.items():
+        write_bytes(Path(name), new)
 
 
 def check_report_path(path: Path) -> None:

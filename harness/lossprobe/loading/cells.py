@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from lossprobe.errors import LossprobeError
+from lossprobe.loading import overlay
 
 Statements: TypeAlias = tuple[str, list[ast.stmt]]
 """The name to show in tracebacks, and the statements."""
@@ -24,7 +25,7 @@ UNREADABLE = "_lossprobe_unreadable"
 
 
 def script_cells(path: Path) -> list[Statements]:
-    return [(str(path), ast.parse(path.read_bytes(), str(path)).body)]
+    return [(str(path), ast.parse(overlay.content_of(path), str(path)).body)]
 
 
 def notebook_cells(path: Path) -> list[Statements]:
@@ -38,6 +39,7 @@ def notebook_cells(path: Path) -> list[Statements]:
     cells = []
     for number, source in enumerate(sources, 1):
         label = f"{path}[cell {number}]"
+        source = overlay.contents.get(label, b"").decode() or source
         linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
         cells.append((label, _cell_statements(source, label)))
     return cells

@@ -11,7 +11,7 @@ from typing import TypeAlias
 Source: TypeAlias = tuple[str, int] | None
 
 _OURS = str(Path(__file__).parent.parent) + "/"
-SHIPPED_LOSSES = tuple(f"{_OURS}catalog/{folder}" for folder in ("builtin", "libraries", "stable"))
+SHIPPED_LOSSES = tuple(f"{_OURS}catalog/{folder}" for folder in ("builtin", "libraries"))
 _ARRAY_LIBRARIES = (
     "/numpy/",
     "/torch/",

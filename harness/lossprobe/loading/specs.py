@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from lossprobe.errors import LossprobeError
+from lossprobe.loading import overlay
 from lossprobe.loading.cells import notebook_cells, script_cells
 from lossprobe.loading.definitions import definitions_for
 from lossprobe.loading.siblings import keep_siblings_apart
@@ -51,6 +52,11 @@ def load(spec: str, extract: bool = False) -> tuple[Any, str | None]:
             return found, attribute
         found = getattr(found, attribute)
     return found, None
+
+
+def use_overlay(files: overlay.Overlay, spec: str) -> None:
+    if overlay.lay(files, spec):
+        _load_file.cache_clear()
 
 
 def describe(error: BaseException, with_line: bool = False) -> str:

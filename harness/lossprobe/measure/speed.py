@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,6 +47,23 @@ class Time:
                 times = [1e9 * one / x.size for one in seconds]
                 timings.append(Timing(inputs, x.size, min(times), statistics.median(times)))
         return timings
+
+
+@dataclass(frozen=True)
+class Race:
+    """A task: the seconds of each case's call on the same inputs, taken in turns."""
+
+    cases: tuple[Case, ...]
+
+    def run(self) -> list[float]:
+        first = self.cases[0]
+        if first.expected.function.whole:  # at a real size, if it has one
+            block = timing_inputs(replace(first, sizes=first.sizes[-1:]), 1, False, 1.0)
+        else:
+            block = timing_inputs(first, 256 if first.convention.looped else BLOCK, False, 1.0)
+        evaluators = [*map(evaluator_for, self.cases)]
+        turns = [[min(_repeat(one, block)) for one in evaluators] for _ in range(_FEWEST_CALLS)]
+        return [*map(min, zip(*turns, strict=True))]
 
 
 def usual_speed(timings: list[Timing]) -> float | None:

@@ -1,26 +1,23 @@
-"""`explain`: one finding, its operations, and the fix tried on the same witness."""
+"""`explain`: one finding, its operations, and the patch."""
 
 import dataclasses
 from typing import Any
 
-from lossprobe.calling.convention import Candidate
 from lossprobe.catalog.functions import OWN
-from lossprobe.config import options, values, witnesses
-from lossprobe.config.options import Hints, Settings
+from lossprobe.config import values, witnesses
+from lossprobe.config.options import Settings
 from lossprobe.config.witnesses import Given
 from lossprobe.diagnose.diagnosis import Diagnose, diagnose
 from lossprobe.errors import LossprobeError
-from lossprobe.measure.case import Prepared
 from lossprobe.measure.points import given_point
-from lossprobe.measure.speed import Time, usual_speed
-from lossprobe.repair.source import Fix, fix_of
+from lossprobe.run.fix import fix
 from lossprobe.run.job import Job
 from lossprobe.run.prepare import prepare_first
 from lossprobe.run.runner import run_jobs
 from lossprobe.workers.pool import Pool
 from lossprobe_reports import wording
-from lossprobe_reports.explanation import Explanation, Trial
-from lossprobe_reports.model import Diagnosis, Result, Run, Timing, worst_first
+from lossprobe_reports.explanation import Explanation
+from lossprobe_reports.model import Diagnosis, Result, Run, worst_first
 
 
 def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
@@ -70,8 +67,8 @@ def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
         )
         (diagnosis,) = diagnose(pool, [Diagnose(case, point)])
     explanation = Explanation(result, finding, witness, diagnosis)
-    if finding is not None and not result.untested and (fix := fix_of(prepared)):
-        _try_fix(pool, prepared, fix, settings, explanation)
+    if finding is not None and not finding.is_note and not result.untested:
+        explanation.patch = fix(pool, job, run)
     return run, explanation
 
 
@@ -88,49 +85,3 @@ def _run(pool: Pool, job: Job) -> Run:
     if not run.results:
         raise LossprobeError(wording.skipped_text(run.errors[0]))
     return run
-
-
-def _speed(pool: Pool, prepared: Prepared) -> float | None:
-    timings = pool.run_or(Time(prepared.case, 1.0, options.MOST_POINTS), list[Timing]())
-    return usual_speed(timings)
-
-
-def _try_fix(
-    pool: Pool, before: Prepared, fix: Fix, settings: Settings, explanation: Explanation
-) -> None:
-    """The printed text itself is what runs."""
-    case, result = before.case, explanation.result
-    explanation.fix, explanation.fix_library = fix.source, fix.library
-    if explanation.witness.batch is not None:
-        explanation.advice = (
-            "The fault is in the reduction: add in float64, and round once at the end."
-        )
-        return
-    if result.quantity != "value" and fix.library == "numpy":
-        explanation.advice = (
-            "This is the stable value; differentiate its terms in the same branches."
-        )
-        return
-    for reduction in {path.case.convention.reduction for path in before.paths} - {"none"}:
-        explanation.advice = f"It is elementwise: take its {reduction} as yours does."
-    explanation.ns_before = _speed(pool, before)
-    path = pool.scratch / "fix.py"
-    path.write_text(fix.source, encoding="utf-8")
-    convention = case.convention
-    hints = Hints(
-        library=fix.library,
-        device=settings.hints.device,
-        label_type=None if convention.rows else convention.label_type,
-        log_likelihood=convention.negated != settings.hints.log_likelihood,
-    )
-    params = tuple(
-        pair for pair in case.expected.params if pair not in case.expected.function.params({})
-    )
-    trial = dataclasses.replace(settings, function=result.function, param=params, hints=hints)
-    job = Job(Candidate(f"{path}:{fix.name}", hints), trial)
-    (after,) = _run(pool, job).results
-    shown = after.findings[0].witness if after.findings else after.worst
-    got = None if shown is None or shown.element != explanation.witness.element else shown.got
-    explanation.after = Trial(
-        after.verdict, got, after.max_ulp, _speed(pool, prepare_first(pool, job))
-    )

@@ -16,7 +16,6 @@ from lossprobe.measure.ladder import Harm
 from lossprobe.measure.peaks import sweep_peaks
 from lossprobe.measure.plan import Plan
 from lossprobe.measure.speed import Time, usual_speed
-from lossprobe.repair.source import fix_of
 from lossprobe.run.confirm import Confirmed
 from lossprobe.run.findings import confirm_findings, confirm_maxima, witness_of
 from lossprobe.run.shortfalls import left_out, too_little
@@ -100,7 +99,6 @@ def conclude(
     if not harmful:
         strict = verdict == "accurate" and (settings.fail_on == "lossy" or settings.baselined)
         untested += [] if case.uncaptured else too_little(collector, case, strict)
-    fix = fix_of(prepared) if any(not finding.is_note for finding in findings) else None
     return Result(
         candidate=case.candidate.name,
         function=expected.function.name,
@@ -133,7 +131,7 @@ def conclude(
         value_range=(float(expected.limits.lowest).hex(), float(expected.limits.highest).hex()),
         heat_map=_heat_map(collector, case, plan),
         recipe=traits.recipe if findings else "",
-        fix=fix.source if fix and verdict != "accurate" else None,
+        fix=None,
         untested=untested,
         scale=-expected.scale if case.convention.negated else expected.scale,
         paths=[path.case.convention.summary for path in paths],

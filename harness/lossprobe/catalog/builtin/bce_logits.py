@@ -4,7 +4,6 @@ import numpy as np
 from numpy import exp, log, log1p
 
 from lossprobe.catalog.builtin import sigmoid
-from lossprobe.catalog.stable import forms
 
 
 def naive(x: Any, z: Any, pos_weight: float = 1) -> Any:
@@ -52,9 +51,20 @@ def logaddexp(x: Any, z: Any) -> Any:
 
 
 def stable(x: Any, z: Any, pos_weight: float = 1) -> Any:
-    return (
-        forms.bce_logits(x, z) if pos_weight == 1 else forms.weighted_bce_logits(x, z, pos_weight)
-    )
+    if pos_weight != 1:
+        return _weighted(x.astype(float), z.astype(float), pos_weight).astype(x.dtype)
+    size, wrong_side = np.where(x > 0, x, -x), np.where(x > 0, 1 - z, z)
+    return wrong_side * np.where(wrong_side == 0, 0, size) + log1p(exp(-size))
+
+
+def _weighted(x: Any, z: Any, pos_weight: float) -> Any:
+    size, wrong_side = np.abs(x), np.where(x > 0, 1 - z, z)
+    # In this order the weight neither magnifies a subnormal's rounding nor overflows on its own.
+    reach = np.where(wrong_side == 0, 0, size)
+    weighted = np.where(size < 1e100, z * (pos_weight * reach), z * reach * pos_weight)
+    total, root = pos_weight * z + (1 - z), exp(-size / 2)
+    bend = np.where(size > 40, total * root * root, total * log1p(exp(-size)))
+    return np.where(x > 0, (1 - z) * reach, weighted) + bend
 
 
 def stable_grad(x: Any, z: Any, pos_weight: float = 1) -> Any:

@@ -2,14 +2,15 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe.catalog.stable import forms
-
 
 def naive(p: Any, z: Any) -> Any:
     return -z * np.log(p) - (1 - z) * np.log(1 - p)
 
 
-stable = forms.bce_probs
+def stable(p: Any, z: Any) -> Any:
+    wide, z = p.astype(float), z.astype(float)
+    positive, negative = np.log(np.where(z == 0, 1, wide)), np.log1p(-np.where(z == 1, 0, wide))
+    return (0 - (z * positive + (1 - z) * negative)).astype(p.dtype)
 
 
 def stable_grad(p: Any, z: Any) -> Any:

@@ -2,15 +2,15 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe.catalog.builtin import sigmoid
-from lossprobe.catalog.stable import forms
+from lossprobe.catalog.builtin import sigmoid, softplus
 
 
 def naive(x: Any) -> Any:
     return np.log(1 / (1 + np.exp(-x)))
 
 
-stable = forms.log_sigmoid
+def stable(x: Any) -> Any:
+    return -softplus.stable(-x)
 
 
 def stable_grad(x: Any) -> Any:

@@ -2,14 +2,14 @@ from typing import Any
 
 import numpy as np
 
-from lossprobe.catalog.stable import forms
-
 
 def naive(x: Any) -> Any:
     return np.exp(x) / (1 + np.exp(x))
 
 
-stable = forms.sigmoid
+def stable(x: Any) -> Any:
+    tail = np.exp(np.where(x > 0, -x, x))
+    return np.where(x > 0, 1, tail) / (1 + tail)
 
 
 def stable_grad(x: Any) -> Any:

@@ -3,14 +3,14 @@ from typing import Any
 import numpy as np
 
 from lossprobe.catalog.builtin import sigmoid
-from lossprobe.catalog.stable import forms
 
 
 def naive(x: Any) -> Any:
     return np.log(1 + np.exp(x))
 
 
-stable = forms.softplus
+def stable(x: Any) -> Any:
+    return np.where(x > 0, x, 0) + np.log1p(np.exp(np.where(x > 0, -x, x)))
 
 
 stable_grad = sigmoid.stable

@@ -2,28 +2,13 @@ import pytest
 
 import lossprobe
 from helpers import (
-    FIXED,
     assert_blames,
     assert_diagnosed,
-    assert_pasted_fix_passes,
     diagnose,
     explain_fault,
     loss,
     run_without_lossprobe,
 )
-
-
-@pytest.mark.parametrize("library", ["torch", "jax", "tensorflow"])
-@pytest.mark.parametrize(("name", "params"), FIXED, ids=str)
-def test_each_fix_is_accurate_in_value_and_gradient_when_pasted(name, params, library, tmp_path):
-    report = assert_pasted_fix_passes(name, params, library, tmp_path, workers=1)
-    assert len(report.results) == 8
-
-
-@pytest.mark.parametrize("gamma", [0.01, 16])
-def test_extreme_gammas_are_accurate_in_tensorflow(gamma, tmp_path):
-    options = {"dtype": "float64", "workers": 1}
-    assert_pasted_fix_passes("focal", {"gamma": gamma}, "tensorflow", tmp_path, **options)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +22,6 @@ def test_extreme_gammas_are_accurate_in_tensorflow(gamma, tmp_path):
 def test_each_reported_fault(name, cause, code):
     explanation = explain_fault(name)
     assert_blames(explanation, cause, code)
-    assert explanation.fix_library == name.partition("_")[0]
 
 
 @pytest.mark.parametrize(
