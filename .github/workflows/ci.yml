@@ -12,11 +12,9 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", environments: "tests,lint,types,browser" }
-          - { python: "3.11", environments: "oldest,planted" }
-          - { python: "3.12", environments: tests }
-          - { python: "3.13", environments: tests }
-          - { python: "3.11", environments: frameworks }
+          - { python: "3.15", environments: "tests,lint,types,browser" }
+          - { python: "3.14", environments: "oldest,planted" }
+          - { python: "3.14", environments: frameworks } # TensorFlow has no build for 3.15
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from lossprobe.calling.convention import Candidate
 from lossprobe.catalog.candidates import BATCH_BUILT_INS, BUILT_INS, WEIGHTED_BUILT_INS
@@ -26,7 +26,7 @@ from lossprobe_reports.explanation import Explanation
 from lossprobe_reports.model import Finding, Result, Run
 from lossprobe_reports.patch import Patch
 
-CandidateLike: TypeAlias = str | Callable[..., Any]
+type CandidateLike = str | Callable[..., Any]
 _SHOW_PATCHES = (".html", ".md")
 
 

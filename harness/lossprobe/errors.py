@@ -15,7 +15,7 @@ class InternalError(FatalError):
     """Something went wrong inside lossprobe."""
 
     @classmethod
-    def of(cls, error: BaseException) -> "InternalError":
+    def of(cls, error: BaseException) -> InternalError:
         """One line, with the place that a bug report needs."""
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         last = [

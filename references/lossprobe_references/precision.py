@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 # mpmath ships no type information.
-Context: TypeAlias = Any
-Real: TypeAlias = Any
-Terms: TypeAlias = tuple[Real, ...]
-Definition: TypeAlias = Callable[..., Any]
+type Context = Any
+type Real = Any
+type Terms = tuple[Real, ...]
+type Definition = Callable[..., Any]
 
 GOOD_BITS = 128  # 30 printed digits need 100
 FIRST_PRECISION = 192

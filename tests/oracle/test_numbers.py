@@ -51,7 +51,7 @@ def total(head, tail, exponent=0):
 def test_two_sum_is_exact():
     a, b = spread(0, -60, 60), spread(1, -60, 60)
     heads, tails, *_ = run(two_sum, a, b)
-    assert [*map(total, heads, tails)] == [*map(total, a, b)]
+    assert [*map(total, heads, tails, strict=True)] == [*map(total, a, b, strict=True)]
     assert np.array_equal(heads, a + b)
 
 

@@ -6,15 +6,15 @@ because their source is copied into regression tests.
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from lossprobe.scoring.floats import Array
 from lossprobe_references.formats import Format
 
-Native: TypeAlias = Any
-Loss: TypeAlias = Callable[..., Native]
+type Native = Any
+type Loss = Callable[..., Native]
 
 
 NO_GRADIENT = "not connected to the input"

@@ -104,7 +104,7 @@ class Binding:
         """Whether `--arg` can set it."""
         return name in (self.built_from or {}) or name in (_parameters(self.function) or {})
 
-    def derivative_method(self, quantity: str) -> "Binding | None":
+    def derivative_method(self, quantity: str) -> Binding | None:
         """A hand-written derivative that stands beside the loss, as `gradient` does in a class."""
         for name in _DERIVATIVE_METHODS[quantity]:
             method = getattr(self.owner, name, None)
@@ -231,7 +231,7 @@ def _parameters(function: Any) -> dict[str, Parameter] | None:
         function = function.forward  # a torch module's __call__ takes anything
     try:
         return dict(inspect.signature(function).parameters)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 
@@ -260,7 +260,7 @@ def _role(name: str) -> int:
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return {"true": True, "false": False}.get(text, text)
 
 

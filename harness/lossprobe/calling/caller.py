@@ -135,7 +135,7 @@ class Caller:
                     if not building:
                         self._note(error)
                     raise Raised(describe(error, with_line=True)) from None
-        except (LossprobeError, Raised):
+        except LossprobeError, Raised:
             raise
         except Exception as error:
             raise self._unsupported(error) from error

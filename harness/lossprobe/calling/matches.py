@@ -27,7 +27,7 @@ class Probes:
     def arrays(self) -> tuple[Floats, Floats]:
         return np.array(self.x), np.array(self.z)
 
-    def softened(self) -> "Probes":
+    def softened(self) -> Probes:
         _, z = self.arrays()
         soft = 0.125 + 0.625 * z if z.ndim == 1 else 0.25 + 0.25 * z
         return Probes(self.x, tuple(map(tuple, soft.tolist()) if z.ndim == 2 else soft.tolist()))
@@ -165,7 +165,7 @@ class Match:
         ratios, _ = self.ratios(observed)
         return float(np.nan_to_num(np.abs(ratios - 1), nan=1e9).mean()) if len(ratios) else math.inf
 
-    def scaled_to(self, observed: Observed, spread: float, change: str = "") -> "Match | None":
+    def scaled_to(self, observed: Observed, spread: float, change: str = "") -> Match | None:
         """With the constant factor that makes it fit, if there is one."""
         ratios, _ = self.ratios(observed, change)
         if not _is_constant(ratios, spread):

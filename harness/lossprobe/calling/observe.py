@@ -57,7 +57,7 @@ def observe(
         for name, observed in zip(settled.measured[1:], others, strict=True):
             try:
                 observed[probes] = outputs_on(make(settled, name), probes)
-            except (Raised, BadOutput):
+            except Raised, BadOutput:
                 continue
     if observation is None or not observation.outputs[0]:
         assert failure is not None

@@ -31,7 +31,7 @@ class Failure(NamedTuple):
     """From a `raise` or an `assert` in the candidate's own code."""
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def of(cls, error: BaseException) -> Failure:
         last, explicit = error.__traceback__, False
         while last is not None and last.tb_next is not None:
             last = last.tb_next

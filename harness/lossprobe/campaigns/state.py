@@ -19,7 +19,7 @@ class Packed(msgspec.Struct):
     mpmath_points: int = 0
 
     @classmethod
-    def of(cls, tally: Tally) -> "Packed":
+    def of(cls, tally: Tally) -> Packed:
         used = np.flatnonzero(tally.histogram)
         bins = zip(used.tolist(), tally.histogram.flat[used].tolist(), strict=True)
         return cls(list(tally.cells.items()), list(bins), tally.mpmath_points)
@@ -54,5 +54,5 @@ class State(msgspec.Struct):
         return zlib.compress(msgspec.msgpack.encode(self), 1)
 
     @classmethod
-    def from_bytes(cls, blob: bytes) -> "State":
+    def from_bytes(cls, blob: bytes) -> State:
         return msgspec.msgpack.decode(zlib.decompress(blob), type=cls)

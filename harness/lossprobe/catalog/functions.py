@@ -7,11 +7,10 @@ A row's name, with underscores, is also its module in `lossprobe_references` and
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from lossprobe.catalog.signature import NON_NEGATIVE, REALS, UNIT, Argument, Interval, Signature
 
-Definition = TypeVar("Definition", bound=Callable[..., Any])
 OWN = "own"
 Params = tuple[tuple[str, float | None], ...]
 
@@ -54,7 +53,7 @@ class Function:
         batch = () if self.whole else ("N",)
         return [str(one._replace(axes=(*batch, *one.axes))) for one in self.signature]
 
-    def as_own(self) -> "Function":
+    def as_own(self) -> Function:
         """The candidate's own formula, on this function's inputs."""
         return Function(OWN, "the candidate's own formula", self.signature, self.range)
 
@@ -139,7 +138,7 @@ def taking(params: Iterable[str]) -> Function | None:
     )
 
 
-def reference(
+def reference[Definition: Callable[..., Any]](
     *, domain: Interval = REALS, range: Interval = REALS
 ) -> Callable[[Definition], Definition]:
     """Declares the inputs that a user's mpmath reference takes, and the values that it can give."""

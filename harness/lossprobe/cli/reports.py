@@ -41,7 +41,7 @@ def report(source: Path, against: Path | None, out: tuple[Path, ...]) -> int:
     return PASSED
 
 
-def _read(source: Path) -> "Run":
+def _read(source: Path) -> Run:
     from lossprobe.campaigns.store import Reader
     from lossprobe.config import files
 

@@ -48,7 +48,7 @@ def any_float(value: Any) -> float:
         if isinstance(value, bool):
             raise TypeError
         return float.fromhex(value) if isinstance(value, str) and "0x" in value else float(value)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         raise ValueError(f"must be a number, not {value!r}") from None
 
 

@@ -15,7 +15,7 @@ _MOST_STEPS = 200_000
 class Opaque(Exception):
     """No operation can be blamed."""
 
-    def __init__(self, reason: str, step: "Step | None" = None) -> None:
+    def __init__(self, reason: str, step: Step | None = None) -> None:
         super().__init__(reason)
         self.step = step
 
@@ -24,7 +24,7 @@ class Opaque(Exception):
 class Step:
     operation: str
     computed: float
-    arguments: tuple["Step", ...] = ()
+    arguments: tuple[Step, ...] = ()
     """For `where`, the branch that was taken and then the other."""
     site: Site = Site()  # noqa: RUF009 (a tuple)
     written: float | None = None
@@ -42,7 +42,7 @@ class Step:
     def modelled(self) -> bool:
         return bool(self.arguments) and not self.site.seen
 
-    def operands(self) -> list["Step"]:
+    def operands(self) -> list[Step]:
         """The arguments as the candidate gave them."""
         pending, found, inside = list(reversed(self.arguments)), [], set()
         while pending:

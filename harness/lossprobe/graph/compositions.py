@@ -208,9 +208,9 @@ def contract(
     def aligned(x: Symbol, own: Sequence[Any]) -> Symbol:
         present = [at for at, name in enumerate(names) if name in own]
         ids = np.einsum(x.ids, [names.index(name) for name in own], present)
-        return Symbol(x.graph, np.expand_dims(ids, [*set(range(len(names))) - set(present)]))
+        return Symbol(x.graph, np.expand_dims(ids, (*set(range(len(names))) - set(present),)))
 
-    product = functools.reduce(Symbol.__mul__, map(aligned, operands, axes))
+    product = functools.reduce(Symbol.__mul__, map(aligned, operands, axes, strict=True))
     total = reduce("sum", product, range(len(kept), len(names)))
     return total.moved(np.reshape, product.ids.shape[: len(kept)])
 

@@ -8,7 +8,7 @@ import bisect
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from lossprobe.errors import Uncaptured
 from lossprobe.loading.sources import Source
 
-Ids: TypeAlias = NDArray[np.int32]
-Mask: TypeAlias = NDArray[np.bool_]
+type Ids = NDArray[np.int32]
+type Mask = NDArray[np.bool_]
 
 MOST_SCALARS = 40_000_000
 """Room for a 512 x 512 mask through 150 operations, in about 500 MB."""
@@ -57,40 +57,40 @@ class Symbol:
 
     __array_ufunc__ = None  # so that NumPy's own operators give way
 
-    def __init__(self, graph: "Graph", ids: Any) -> None:
+    def __init__(self, graph: Graph, ids: Any) -> None:
         self.graph, self.ids = graph, np.asarray(ids)
 
-    def moved(self, move: Callable[..., Any], *arguments: Any) -> "Symbol":
+    def moved(self, move: Callable[..., Any], *arguments: Any) -> Symbol:
         return Symbol(self.graph, move(self.ids, *arguments))
 
-    def __getitem__(self, index: Any) -> "Symbol":
+    def __getitem__(self, index: Any) -> Symbol:
         return Symbol(self.graph, self.ids[index])
 
-    def __neg__(self) -> "Symbol":
+    def __neg__(self) -> Symbol:
         return self.graph.apply("negative", self)
 
-    def __add__(self, other: Any) -> "Symbol":
+    def __add__(self, other: Any) -> Symbol:
         return self.graph.apply("add", self, other)
 
-    def __sub__(self, other: Any) -> "Symbol":
+    def __sub__(self, other: Any) -> Symbol:
         return self.graph.apply("subtract", self, other)
 
-    def __rsub__(self, other: Any) -> "Symbol":
+    def __rsub__(self, other: Any) -> Symbol:
         return self.graph.apply("subtract", other, self)
 
-    def __mul__(self, other: Any) -> "Symbol":
+    def __mul__(self, other: Any) -> Symbol:
         return self.graph.apply("multiply", self, other)
 
-    def __truediv__(self, other: Any) -> "Symbol":
+    def __truediv__(self, other: Any) -> Symbol:
         return self.graph.apply("divide", self, other)
 
-    def __rtruediv__(self, other: Any) -> "Symbol":
+    def __rtruediv__(self, other: Any) -> Symbol:
         return self.graph.apply("divide", other, self)
 
     __radd__, __rmul__ = __add__, __mul__
 
 
-Change: TypeAlias = Callable[["Graph", Node, list[Symbol]], Symbol]
+type Change = Callable[[Graph, Node, list[Symbol]], Symbol]
 
 
 class Graph:
@@ -155,7 +155,7 @@ class Graph:
 
     def by_node(self, ids: Ids) -> Iterator[tuple[Node, Any]]:
         """The nodes that made these scalars, each with an index of its own among them."""
-        if (node := self.node_of(ids.min())) is self.node_of(ids.max()):
+        if (node := self.node_of(int(ids.min()))) is self.node_of(int(ids.max())):
             yield node, slice(None)
             return
         owners = np.searchsorted(self._starts, ids, "right") - 1
@@ -194,7 +194,7 @@ class Graph:
                 mask[node.span] |= mask[argument]
         return mask
 
-    def rewritten(self, change: Change | None = None, marks: Sequence[str] = ()) -> "Graph":
+    def rewritten(self, change: Change | None = None, marks: Sequence[str] = ()) -> Graph:
         """What these marks need, or all marks, with `change` making each node anew.
 
         It gets the new graph, the node and its arguments there.
@@ -214,7 +214,7 @@ class Graph:
         new.marks = {name: moved[ids] for name, ids in kept.items()}
         return new
 
-    def merged(self, values: Sequence[NDArray[np.float64]]) -> tuple["Graph", NDArray[np.float64]]:
+    def merged(self, values: Sequence[NDArray[np.float64]]) -> tuple[Graph, NDArray[np.float64]]:
         """For one example: equal scalars become one. Gives the distinct inputs too.
 
         A mask of a few runs then costs as little as a short one.

@@ -340,6 +340,6 @@ def apply(mp: Context, operation: str, arguments: list[Real]) -> Real:
     """In mpmath; NaN where the operation has no real value."""
     try:
         result = OPERATIONS[operation].exact(mp, *arguments)
-    except (ArithmeticError, ValueError, TypeError):
+    except ArithmeticError, ValueError, TypeError:
         return mp.nan
     return mp.nan if isinstance(result, mp.mpc) else mp.mpf(result)

@@ -52,7 +52,8 @@ def hard_points(format: Format, domain: Interval) -> Floats:
     points = np.concatenate([[0.0, -0.0, *domain], np.stack([near, -near], axis=-1).ravel()])
     points = points[(points >= domain[0]) & (points <= domain[1])]
     points = points if domain[0] < 0 else points + 0.0  # -0.0 goes with the negative numbers
-    return points[np.sort(np.unique(points.view(np.int64), return_index=True)[1])]
+    firsts: Integers = np.unique(points.view(np.int64), return_index=True)[1]
+    return points[np.sort(firsts)]
 
 
 @functools.cache
@@ -69,8 +70,8 @@ def _strata(format: Format, domain: Interval) -> tuple[Integers, Floats, Floats]
     ordinary = (middles >= ORDINARY[0]) & (middles < ORDINARY[1])
     weights = np.where(
         ordinary,
-        _ORDINARY_SHARE / max(ordinary.sum(), 1),
-        (1 - _ORDINARY_SHARE) / max((~ordinary).sum(), 1),
+        _ORDINARY_SHARE / max(int(ordinary.sum()), 1),
+        (1 - _ORDINARY_SHARE) / max(int((~ordinary).sum()), 1),
     )
     return edges[:-1], np.diff(edges).astype(float), np.cumsum(weights) / weights.sum()
 

@@ -6,12 +6,11 @@ import json
 import linecache
 import re
 from pathlib import Path
-from typing import TypeAlias
 
 from lossprobe.errors import LossprobeError
 from lossprobe.loading import overlay
 
-Statements: TypeAlias = tuple[str, list[ast.stmt]]
+type Statements = tuple[str, list[ast.stmt]]
 """The name to show in tracebacks, and the statements."""
 
 _MAGIC = re.compile(

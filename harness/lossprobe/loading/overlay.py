@@ -7,11 +7,10 @@ import sys
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType
-from typing import TypeAlias
 
 from lossprobe.loading.sources import local_modules
 
-Overlay: TypeAlias = tuple[tuple[str, bytes], ...]
+type Overlay = tuple[tuple[str, bytes], ...]
 """The content for each path, or for a notebook's cell."""
 
 contents: dict[str, bytes] = {}

@@ -6,9 +6,8 @@ import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import TypeAlias
 
-Source: TypeAlias = tuple[str, int] | None
+type Source = tuple[str, int] | None
 
 _OURS = str(Path(__file__).parent.parent) + "/"
 SHIPPED_LOSSES = tuple(f"{_OURS}catalog/{folder}" for folder in ("builtin", "libraries"))

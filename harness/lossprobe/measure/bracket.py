@@ -18,7 +18,7 @@ class Bracket(NamedTuple):
         gap, count = self.far - self.near, min(abs(self.far - self.near), ways + 1)
         return [self.near + gap * index // count for index in range(1, count)]
 
-    def narrowed(self, cuts: list[int], on_near_side: int) -> "Bracket":
+    def narrowed(self, cuts: list[int], on_near_side: int) -> Bracket:
         """Given how many of the cuts come before the edge."""
         return Bracket(*[self.near, *cuts, self.far][on_near_side : on_near_side + 2])
 

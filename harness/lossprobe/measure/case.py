@@ -153,10 +153,10 @@ class Prepared:
     fingerprint: str = ""
     untested: tuple[str, ...] = ()
     """What was asked for, and cannot be judged."""
-    others: tuple["Prepared", ...] = ()
+    others: tuple[Prepared, ...] = ()
     """The other paths, in the order of their numbers."""
     always_raises: bool = False
 
     @property
-    def paths(self) -> tuple["Prepared", ...]:
+    def paths(self) -> tuple[Prepared, ...]:
         return self, *self.others

@@ -63,7 +63,7 @@ class DeviceSweep(sweep.Sweep):
         except Raised:
             return None
 
-    def _tally(self, evaluator: Evaluator, records: "Records") -> None:
+    def _tally(self, evaluator: Evaluator, records: Records) -> None:
         patterns, got = records.patterns.ravel(), records.got.ravel()
         weights = (records.counts[:, None] * [0, 0, 1]).ravel()
         # A record of one point names it three times.

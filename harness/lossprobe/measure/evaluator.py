@@ -40,7 +40,7 @@ class Scored(NamedTuple):
     errors: Floats
     kinds: Array
 
-    def at(self, index: Array) -> "Scored":
+    def at(self, index: Array) -> Scored:
         return Scored(*(column[index] for column in self))
 
     @property
@@ -67,7 +67,7 @@ def caller_for(
 
 
 @functools.cache
-def recorder() -> "Recorder":
+def recorder() -> Recorder:
     from lossprobe.oracle.recorder import Recorder
 
     return Recorder()
@@ -99,13 +99,13 @@ class Evaluator:
         )
 
     @functools.cached_property
-    def screen(self) -> "Screen":
+    def screen(self) -> Screen:
         from lossprobe.oracle.screen import Screen  # loads Numba, which many tasks can do without
 
         return Screen(self.expected, self._appeals)
 
     @functools.cached_property
-    def recorder(self) -> "Recorder":
+    def recorder(self) -> Recorder:
         recorder().clear()  # of a task that ended in an error
         return recorder()
 

@@ -38,7 +38,7 @@ class Points(NamedTuple):
     z: Floats
     errors: Floats
 
-    def at(self, index: Integers) -> "Points":
+    def at(self, index: Integers) -> Points:
         return Points(self.x[index], self.z[index], self.errors[index])
 
 

@@ -35,7 +35,7 @@ class Ball(NamedTuple):
     def is_zero(self) -> Mask:
         return (self.head == 0) & (self.radius == 0)
 
-    def normalised(self) -> "Ball":
+    def normalised(self) -> Ball:
         """With the larger of head and radius from 1 to 2."""
         head, tail = two_sum(self.head, self.tail)
         largest, valid = maximum(abs(head), self.radius), self.radius < math.inf
@@ -45,23 +45,23 @@ class Ball(NamedTuple):
         exponent = where(valid & (largest > 0), self.exponent + shift, _ZERO_EXPONENT)
         return Ball(head, tail, where(valid, self.radius * _GROWTH * scale, self.radius), exponent)
 
-    def at(self, exponent: Any) -> "Ball":
+    def at(self, exponent: Any) -> Ball:
         """Under an exponent that is no smaller than its own."""
         gap = self.exponent - exponent
         scale, lost = gap.at_least(-_FARTHEST).power_of_two(), gap < -_FARTHEST
         radius = where(lost, self.radius + self.size, self.radius) * scale
         return Ball(*(where(lost, 0, part * scale) for part in self[:2]), radius, exponent)  # type: ignore[call-arg]
 
-    def unless(self, mask: Mask, other: "Ball") -> "Ball":
+    def unless(self, mask: Mask, other: Ball) -> Ball:
         return Ball(
             *(where(mask, then, otherwise) for then, otherwise in zip(other, self, strict=True))
         )
 
-    def valid_if(self, certain: Mask, impossible: Mask) -> "Ball":
+    def valid_if(self, certain: Mask, impossible: Mask) -> Ball:
         radius = where(certain, self.radius, where(impossible, math.inf, math.nan))
         return self._replace(radius=radius)
 
-    def exported(self) -> "Ball":
+    def exported(self) -> Ball:
         """As plain floats, which may overflow. A nonzero radius stays so."""
         first = self.exponent.at_least(-1000).at_most(1000)
         scales = (

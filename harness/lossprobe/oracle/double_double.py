@@ -11,30 +11,30 @@ class DoubleDouble(NamedTuple):
     head: Lanes
     tail: Lanes
 
-    def plus(self, other: "DoubleDouble") -> "DoubleDouble":
+    def plus(self, other: DoubleDouble) -> DoubleDouble:
         """Off by 2^-104 of the larger operand: the scale that differences are judged on."""
         total = two_sum(self.head, other.head)
         return _ordered_sum(total.head, total.tail + (self.tail + other.tail))
 
-    def times(self, other: "DoubleDouble") -> "DoubleDouble":
+    def times(self, other: DoubleDouble) -> DoubleDouble:
         """Left unnormalised: the tail grows by about an ULP of the head."""
         product = self.head * other.head
         rest = self.head.fma(other.head, -product)
         return DoubleDouble(product, self.tail.fma(other.head, self.head.fma(other.tail, rest)))
 
-    def over(self, other: "DoubleDouble") -> "DoubleDouble":
+    def over(self, other: DoubleDouble) -> DoubleDouble:
         inverse = 1 / other.head
         quotient = self.head * inverse
         rest = (-quotient).fma(other.tail, (-quotient).fma(other.head, self.head) + self.tail)
         return DoubleDouble(quotient, rest * inverse)
 
-    def scaled(self, power_of_two: Any) -> "DoubleDouble":
+    def scaled(self, power_of_two: Any) -> DoubleDouble:
         return DoubleDouble(self.head * power_of_two, self.tail * power_of_two)
 
-    def normalised(self) -> "DoubleDouble":
+    def normalised(self) -> DoubleDouble:
         return _ordered_sum(self.head, self.tail)
 
-    def sum(self, series: Series) -> "DoubleDouble":
+    def sum(self, series: Series) -> DoubleDouble:
         """Horner's rule, in float64 for the small terms. Each coefficient outweighs the rest."""
         small_terms = self.head.polynomial(series.coefficients[series.leading_terms :])
         total = DoubleDouble(small_terms, self.head.like(0))

@@ -36,13 +36,13 @@ class Mask:
     builder: Any
     value: Any
 
-    def __and__(self, other: "Mask") -> "Mask":
+    def __and__(self, other: Mask) -> Mask:
         return Mask(self.builder, self.builder.and_(self.value, other.value))
 
-    def __or__(self, other: "Mask") -> "Mask":
+    def __or__(self, other: Mask) -> Mask:
         return Mask(self.builder, self.builder.or_(self.value, other.value))
 
-    def constant(self, value: Any) -> "Lanes":
+    def constant(self, value: Any) -> Lanes:
         return Lanes.constant(self.builder, value)
 
     def not_all(self) -> Any:

@@ -6,9 +6,9 @@ vector instructions: on `Lanes` in float64, on `Wide` in double-double, on `Dual
 
 from abc import ABC, abstractmethod
 from fractions import Fraction
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
-Operand: TypeAlias = "Number | Fraction | float"
+type Operand = Number | Fraction | float
 
 LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254")
 

@@ -42,7 +42,7 @@ class Balls(NamedTuple):
     def may_be_zero(self) -> Array:
         return np.asarray((np.abs(self.head) <= self.radius) & self.valid)
 
-    def at(self, index: Any) -> "Balls":
+    def at(self, index: Any) -> Balls:
         return Balls(*(part[index] for part in self))
 
 

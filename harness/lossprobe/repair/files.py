@@ -5,9 +5,9 @@ import io
 import itertools
 import tokenize
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-Located: TypeAlias = ast.expr | ast.stmt
+type Located = ast.expr | ast.stmt
 
 
 class Edit(NamedTuple):

@@ -166,7 +166,8 @@ HELPERS = {
         """
         size = abs(x)
         small = log1p(2 * sinh(where(size < 1, x, 0.0) / 2) ** 2)
-        return where(size < 1, small, size - 0.6931471805599453 + log1p(exp(-2 * size)))
+        large = size - 0.6931471805599453 + log1p(exp(-2 * size))
+        return where(size < 1, small, large)
         """,
     ),
     "exp_remainder": Helper(

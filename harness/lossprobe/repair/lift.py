@@ -8,15 +8,14 @@ import ast
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 from lossprobe.repair.files import SourceFile, imports_in
 from lossprobe.repair.rewriting import Site, named
 from lossprobe.repair.terms import OPERATORS, Term, literal
 from lossprobe.repair.vocabulary import LIBRARIES, MOVES, meaning_of
 
-Facts: TypeAlias = Mapping[str, float | str]
-Function: TypeAlias = ast.FunctionDef | ast.Lambda
+type Facts = Mapping[str, float | str]
+type Function = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _DEEPEST_HELPER = 3
 _EPSILON = 1e-7  # stands for a format's own, which only has to count as tiny
@@ -30,12 +29,12 @@ class Binding:
     definition: Term | None = None
     statement: ast.stmt | None = None
     """The assignment, if it does nothing else."""
-    previous: "Binding | None" = None
+    previous: Binding | None = None
     escapes: bool = False
     """Whether something may read it that is not tied to it."""
 
 
-Scope: TypeAlias = dict[str, Binding]
+type Scope = dict[str, Binding]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Matches a rule's pattern to a term, whatever the order and grouping of its sums and products."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeAlias
 
 from lossprobe.repair.terms import (
     Factors,
@@ -15,7 +14,7 @@ from lossprobe.repair.terms import (
     total,
 )
 
-Bound: TypeAlias = Mapping[str, Term]
+type Bound = Mapping[str, Term]
 _SUMS, _PRODUCTS = ("add", "subtract"), ("multiply", "divide")
 
 
@@ -97,6 +96,8 @@ class Matcher:
             name = self._plain_variable(pattern)
             return 0 if name is None else 1 if name in bound else 2
 
+        if sum(rank(pattern) != 1 for pattern in patterns) > len(terms):
+            return  # before a condition is asked of the very term that is being matched
         first, *others = sorted(patterns, key=rank)
         if rank(first) == 1:
             value, rest = filled(first, bound), [*terms]

@@ -41,15 +41,15 @@ class Term:
     """
 
     operation: str
-    arguments: tuple["Term", ...] = ()
+    arguments: tuple[Term, ...] = ()
     value: Any = None
-    meaning: "Term | None" = None
+    meaning: Term | None = None
     """Of a name or of source, where it is known."""
     observed: float | str | None = None
     """What a run showed: a Python number, or that it is an array of "float", "int" or "bool"."""
 
     @functools.cached_property
-    def resolved(self) -> "Term":
+    def resolved(self) -> Term:
         return self.meaning.resolved if self.meaning else self
 
     @functools.cached_property
@@ -75,7 +75,7 @@ class Term:
             return float(_ARITHMETIC[term.operation](*parts))
         return term.observed if isinstance(term.observed, float) else None
 
-    def with_arguments(self, arguments: Sequence["Term"]) -> "Term":
+    def with_arguments(self, arguments: Sequence[Term]) -> Term:
         """Itself, if they are the same."""
         changes = {
             old: new for old, new in zip(self.arguments, arguments, strict=True) if old is not new
@@ -85,7 +85,7 @@ class Term:
         meaning = self.meaning and _substituted(self.meaning, changes)
         return replace(self, arguments=(*arguments,), meaning=meaning)
 
-    def walk(self) -> Iterator["Term"]:
+    def walk(self) -> Iterator[Term]:
         """As it would be printed, so not into the definitions of names."""
         yield self
         for argument in self.arguments:

@@ -165,7 +165,7 @@ class TryOwn:
         for sizes in wanted:
             try:
                 small, twice = (self._graph(case, least | dict.fromkeys(sizes, n)) for n in (4, 8))
-            except (Raised, Uncaptured):
+            except Raised, Uncaptured:
                 continue
             length = max(sizes.values())
             for cost, limit in (
@@ -255,7 +255,7 @@ class TryOwn:
         caller = evaluator_for(replace(case, convention=replace(case.convention, vmap=True))).caller
         try:
             together = caller.guarded(lambda: caller.mapped(block), caller.patience)  # type: ignore[attr-defined]
-        except (Raised, BadOutput):
+        except Raised, BadOutput:
             return False
         if (
             raised

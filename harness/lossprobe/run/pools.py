@@ -56,7 +56,7 @@ def _pack(where: str) -> Parcel:
     path = Path(where).resolve()
     try:
         root, package = specs.package_of(path)
-    except (SyntaxError, ValueError):  # the worker will say so
+    except SyntaxError, ValueError:  # the worker will say so
         root, package = path.parent, []
     packages = (
         [root / package[0]] if package else [marker.parent for marker in root.glob("*/__init__.py")]

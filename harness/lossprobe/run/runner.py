@@ -24,7 +24,7 @@ from lossprobe_reports.wording import printable
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
-def progress_bar(total: float) -> "tqdm[Any]":
+def progress_bar(total: float) -> tqdm[Any]:
     """On stderr, only on a terminal, and only once the run has taken a second."""
     return tqdm(total=total, bar_format=_BAR, delay=1, leave=False, disable=None, smoothing=0.05)
 

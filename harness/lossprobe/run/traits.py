@@ -178,7 +178,7 @@ class VmapAgrees:
             alone, raised = evaluator_for(case).call(case.block(x, z))
             evaluator = evaluator_for(dataclasses.replace(case, convention=mapped))
             together, _ = evaluator.call(case.block(x, z))
-        except (Raised, BadOutput, NotImplementedError):
+        except Raised, BadOutput, NotImplementedError:
             return False
         # Vector and scalar routines of one library may differ in the last place or two.
         close = np.isclose(together, alone, 2.0 ** (3 - format.precision), format.smallest, True)

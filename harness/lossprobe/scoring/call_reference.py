@@ -51,7 +51,7 @@ class CallReference:
 
         try:
             parts = directed(call, bits, rounding)
-        except (ArithmeticError, ValueError, mpmath.libmp.NoConvergence):
+        except ArithmeticError, ValueError, mpmath.libmp.NoConvergence:
             raise Undecided from None
         except Exception as error:
             raise LossprobeError(

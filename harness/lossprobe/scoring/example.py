@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from lossprobe.catalog.functions import Function
 from lossprobe.scoring.floats import Array, Floats
 
-Shape: TypeAlias = tuple[int, ...]
-Block: TypeAlias = Sequence[Array]
+type Shape = tuple[int, ...]
+type Block = Sequence[Array]
 """Many examples of one shape: an array for each argument, with an example at each first index."""
 
 BATCH_CLASSES = 2
@@ -30,17 +30,17 @@ class Example(NamedTuple):
     """The number of items up to which those are repeated, for one call that reduces them."""
 
     @classmethod
-    def of(cls, *inputs: ArrayLike) -> "Example":
+    def of(cls, *inputs: ArrayLike) -> Example:
         arrays = [np.asarray(given, np.float64) for given in inputs]
         values = tuple(tuple(array.ravel().tolist()) for array in arrays)
         return cls(values, tuple(array.shape for array in arrays))
 
     @classmethod
-    def at(cls, block: Block, index: int) -> "Example":
+    def at(cls, block: Block, index: int) -> Example:
         return cls.of(*(array[index] for array in block))
 
     @classmethod
-    def batch_of(cls, items: Sequence["Example"], size: int) -> "Example":
+    def batch_of(cls, items: Sequence[Example], size: int) -> Example:
         columns = zip(*(item.values for item in items[:size]), strict=True)
         return cls(tuple(sum(column, ()) for column in columns), items[0].shapes, size)
 
@@ -68,11 +68,11 @@ class Example(NamedTuple):
         pairs = zip(self.values, self.shapes, strict=True)
         return [np.resize(entries, (count, *shape)) for entries, shape in pairs]
 
-    def items(self) -> list["Example"]:
+    def items(self) -> list[Example]:
         block = self.block(self.length)
         return [self.at(block, index) for index in range(self.length)]
 
-    def counts(self) -> Counter["Example"]:
+    def counts(self) -> Counter[Example]:
         """How often each item stands in the batch."""
         items, counts = self.items(), Counter[Example]()
         repeats, extra = divmod(self.batch or 1, len(items))
@@ -80,12 +80,12 @@ class Example(NamedTuple):
             counts[item] += repeats + (index < extra)
         return +counts
 
-    def item_with(self, element: int) -> tuple["Example", int | None]:
+    def item_with(self, element: int) -> tuple[Example, int | None]:
         """The item that holds an entry of the prediction, and that entry's index in it."""
         index, within = divmod(element, math.prod(self.shapes[0]))
         return self.items()[index], within if self.shapes[0] else None
 
-    def replaced(self, argument: int, entries: Iterable[float]) -> "Example":
+    def replaced(self, argument: int, entries: Iterable[float]) -> Example:
         before, after = self.values[:argument], self.values[argument + 1 :]
         return self._replace(values=(*before, tuple(entries), *after))
 

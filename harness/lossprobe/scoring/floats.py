@@ -3,16 +3,16 @@
 A float's ordinal is its bit pattern, negated for a negative float, so that neighbours differ by 1.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lossprobe_references.formats import Format
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
-Array: TypeAlias = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Array = NDArray[Any]
 
 
 def dtype_of(format: Format) -> np.dtype[Any]:

@@ -24,7 +24,7 @@ class Misses(NamedTuple):
     miss: Floats
     error: Floats
 
-    def at(self, index: Any) -> "Misses":
+    def at(self, index: Any) -> Misses:
         return Misses(*(part[index] for part in self))
 
 

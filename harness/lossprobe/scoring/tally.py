@@ -40,10 +40,10 @@ class Point(NamedTuple):
     """False if it failed only among other inputs."""
 
     @classmethod
-    def of(cls, function: Function, example: Example, element: int | None = None) -> "Point":
+    def of(cls, function: Function, example: Example, element: int | None = None) -> Point:
         return cls(*coordinates_of(function, example), example, element=element)
 
-    def moved(self, x: float) -> "Point":
+    def moved(self, x: float) -> Point:
         """A scalar example with another prediction, and the rest held."""
         return self._replace(position=x, example=self.example.replaced(0, [x]))
 
@@ -83,7 +83,7 @@ class Cell(NamedTuple):
     highest: Point
     worst: Point
 
-    def merged(self, other: "Cell") -> "Cell":
+    def merged(self, other: Cell) -> Cell:
         return Cell(
             self.points + other.points,
             min(self.lowest, other.lowest, key=lambda point: point[:2]),
@@ -109,7 +109,7 @@ class Tally:
         place = label_class(point.label), kind, cell_of(point.position)
         self.add(CellKey(*place, point.batched, extreme), Cell(1, point, point, point))
 
-    def absorb(self, other: "Tally", path: int = 0) -> None:
+    def absorb(self, other: Tally, path: int = 0) -> None:
         """Only the first path feeds the percentiles: the others try the same inputs again."""
         for key, cell in other.cells.items():
             self.add(key._replace(path=path) if path else key, cell)

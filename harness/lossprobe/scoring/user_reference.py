@@ -94,7 +94,7 @@ class UserReference:
         for bits in PRECISIONS:
             try:
                 (up, noise), (down, _) = (self._estimate(x, z, bits, way) for way in "cf")
-            except (ArithmeticError, ValueError, TypeError, mpmath.libmp.NoConvergence):
+            except ArithmeticError, ValueError, TypeError, mpmath.libmp.NoConvergence:
                 continue
             if up == down and mp.isinf(up) and x in self._expected.function.domain:
                 return mp.mpf(up)  # a pole at the edge of the domain

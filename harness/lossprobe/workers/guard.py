@@ -10,11 +10,9 @@ import ctypes
 import os
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Result = TypeVar("Result")
 
 PAGE_BYTES = 16
 DEADLINE, CALL = 0, 1
@@ -61,7 +59,7 @@ class Guard:
         self.beat(60)
         os._exit(DEVICE_LOST_STATUS)
 
-    def run(self, call: Callable[[], Result], seconds: float) -> Result:
+    def run[Result](self, call: Callable[[], Result], seconds: float) -> Result:
         self.beat(seconds)
         if self._candidates is not None:
             _libc.fesetenv(self._candidates)

@@ -46,7 +46,7 @@ def serve(page_path: str) -> None:
             gc.set_threshold(*usual)
 
 
-def _listen(requests: BinaryIO, inbox: "queue.SimpleQueue[bytes]") -> None:
+def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[bytes]) -> None:
     """Ends the worker and its children when the parent goes, even in the middle of a hang."""
     try:
         while True:

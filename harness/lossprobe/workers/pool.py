@@ -7,16 +7,13 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from lossprobe.errors import LossprobeError, SelfCheckError, WorkerFailure
 from lossprobe.workers.process import Process
 
-Outcome = TypeVar("Outcome", covariant=True)
-Default = TypeVar("Default")
 
-
-class Task(Protocol[Outcome]):
+class Task[Outcome](Protocol):
     """Small, picklable, and deterministic for a deterministic candidate."""
 
     def run(self) -> Outcome: ...
@@ -61,18 +58,18 @@ class Pool:
                 else:
                     process.close()
 
-    def run(self, task: Task[Outcome]) -> Outcome:
+    def run[Outcome](self, task: Task[Outcome]) -> Outcome:
         (outcome,) = self.map([task])
         return outcome
 
-    def run_or(self, task: Task[Outcome], default: Default) -> Outcome | Default:
+    def run_or[Outcome, Default](self, task: Task[Outcome], default: Default) -> Outcome | Default:
         """For a trial that may crash or hang: the measurement will meet that again."""
         try:
             return self.run(task)
         except WorkerFailure:
             return default
 
-    def map_or(
+    def map_or[Outcome](
         self, tasks: Sequence[Task[Outcome]], otherwise: Callable[[Any, LossprobeError], Outcome]
     ) -> list[Outcome]:
         """For work that only adds detail: `otherwise(task, error)` stands in where one fails."""
@@ -86,7 +83,7 @@ class Pool:
                 outcomes.append(otherwise(tasks[len(outcomes)], error))
         return outcomes
 
-    def map(self, tasks: Iterable[Task[Outcome]]) -> Generator[Outcome]:
+    def map[Outcome](self, tasks: Iterable[Task[Outcome]]) -> Generator[Outcome]:
         """An error, or closing the generator, abandons the tasks still running."""
         remaining = iter(tasks)
         pending: collections.deque[Future[Any]] = collections.deque()

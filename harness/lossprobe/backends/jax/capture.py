@@ -118,7 +118,9 @@ class _Interpreter:
             return [*map(Value, outputs)]
         operands = [value.operand for value in arguments]
         if primitive.name in _MOVES:
-            return [*map(Value, outputs, map(from_tags, self._moved(equation, operands)))]
+            return [
+                *map(Value, outputs, map(from_tags, self._moved(equation, operands)), strict=True)
+            ]
         return [
             Value(
                 output, _record(capture, primitive.name, params, operands, np.asarray(output), at)
@@ -135,7 +137,7 @@ class _Interpreter:
         shape = equation.outvars[0].aval.shape
         if primitive.name == "broadcast_in_dim":  # the commonest, without a compilation
             new = set(range(len(shape))) - set(params["broadcast_dimensions"])
-            return [np.broadcast_to(np.expand_dims(stand_ins[0], [*new]), shape)]
+            return [np.broadcast_to(np.expand_dims(stand_ins[0], (*new,)), shape)]
         if primitive.name == "squeeze" or (
             primitive.name == "reshape" and not params["dimensions"]
         ):

@@ -126,7 +126,7 @@ def moved(function: Callable[..., Any], data: Any) -> Any:
     stand_ins = [tags(operand(item)) for item in data] if several else tags(operand(data))
     ids = function(stand_ins)
     if isinstance(result, tuple | list):
-        return type(result)(map(traced, result, map(from_tags, ids)))
+        return type(result)(map(traced, result, map(from_tags, ids), strict=True))
     is_view = isinstance(result, np.ndarray) and not several and np.may_share_memory(result, data)
     return result.view(Traced) if is_view else traced(result, from_tags(ids))
 

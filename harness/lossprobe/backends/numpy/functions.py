@@ -48,7 +48,7 @@ def _nan_to_num(
     return np.where(np.isnan(x), nan, np.where(np.isinf(x), ends.astype(x.dtype), x))
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     if ord in (None, "fro") or (
         ord == 2 and (np.ndim(axis) == 0 if axis is not None else x.ndim == 1)
     ):

@@ -30,7 +30,7 @@ _LARGEST_GUARD = 1e-3  # any more changes the loss of ordinary predictions
 _MOST_KEPT = 64  # captures of one shape
 _MOST_CAPTURES = 16  # for one block; each costs as much as thousands of examples
 _LARGE = 50_000  # scalars, from which a graph is merged for each example
-_programs: "weakref.WeakKeyDictionary[Graph, Program]" = weakref.WeakKeyDictionary()
+_programs: weakref.WeakKeyDictionary[Graph, Program] = weakref.WeakKeyDictionary()
 
 
 class View(NamedTuple):

@@ -45,7 +45,7 @@ class Rated(NamedTuple):
 
 class OwnScreen:
     def __init__(
-        self, case: Case, truth: "OwnTruth | UncapturedTruth | ReferenceTruth", appeals: int
+        self, case: Case, truth: OwnTruth | UncapturedTruth | ReferenceTruth, appeals: int
     ) -> None:
         self._case, self._expected, self._truth, self._appeals = case, case.expected, truth, appeals
         self._self_checks, self._undecidable = _SELF_CHECKS, False

@@ -32,7 +32,7 @@ from lossprobe_references.formats import FLOAT64
 from lossprobe_references.precision import context
 
 _RATIO = 20  # a log-scale or log-ratio works within this
-_exact: "weakref.WeakKeyDictionary[Graph, Exact]" = weakref.WeakKeyDictionary()
+_exact: weakref.WeakKeyDictionary[Graph, Exact] = weakref.WeakKeyDictionary()
 
 
 def score_against(
@@ -103,7 +103,7 @@ class OwnTruth:
             formula = formula or self.formulas.for_example(example)
             if reported or formula.branches_on_values:
                 formula = self.formulas.for_example(example, afresh=True)
-        except (Raised, Uncaptured):
+        except Raised, Uncaptured:
             return undecided()
         inputs, divisor = self.formulas.inputs_of(example), formula.divisor
 
