@@ -41,6 +41,10 @@ class Uncatalogued(NotJudged):
     """The `Probed` of the nearest catalogued function."""
 
 
+class CallNotFound(LossprobeError):
+    """No call with a prediction and labels alone gives a catalogued function's kind of result."""
+
+
 class NotMeasured(LossprobeError):
     """One dtype or quantity of a candidate gives no result. Its others still may."""
 

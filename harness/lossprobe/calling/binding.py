@@ -1,17 +1,21 @@
 """Turns a function, class, module or factory into something to call with the arrays alone."""
 
+import annotationlib
 import ast
 import contextlib
 import copy
+import dis
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from inspect import Parameter
 from typing import Any
 
+from lossprobe.calling import conversions
+from lossprobe.calling.required import usual_values
 from lossprobe.config.options import Hints
-from lossprobe.errors import LossprobeError
+from lossprobe.errors import CallNotFound, LossprobeError
 
 _LABEL_NAME = re.compile(r"label|target|true|truth|^gt$|^dtrain$", re.IGNORECASE)
 _INPUT_NAME = re.compile(r"logit|pred|score|prob|hat|^inputs?$|^outputs?$|margin", re.IGNORECASE)
@@ -39,6 +43,8 @@ class Binding:
     method: str | None = None
     built_from: dict[str, Parameter] | None = None
     """The parameters of the class or factory."""
+    built_each_call: tuple[str, tuple[str, ...]] | None = None
+    """For a class that is built from arrays: its method, and the parameters of its constructor."""
 
     def __call__(self, *arrays: Any) -> Any:
         if self.by_keyword and self.inputs:
@@ -135,19 +141,30 @@ def bind(
             name: required.pop(name) for name in list(required) if catch_all or name in names
         }
 
-    arguments = set_reduction = built_from = None
+    arguments = set_reduction = built_from = each_call = None
+    selfless = False
     if method is None and "ctx" in (_parameters(getattr(found, "forward", None)) or {}):
         method = "apply"  # a torch.autograd.Function
-    if hints.build == "yes" or (
+    if method == "log_prob" and isinstance(found, type) and hints.keywords:
+        each_call, text = (method, (*(_parameters(found) or ()),)), f"{text}.{method}"
+        found, method = _from_arrays(found, *each_call, hints.keywords), None
+    elif (
+        hints.build is None and method and isinstance(found, type) and _needs_no_self(found, method)
+    ):
+        pass
+    elif hints.build == "yes" or (
         hints.build is None and method != "apply" and _needs_building(found, offered | required)
     ):
         arguments = take(found, catch_all=not isinstance(found, type) or _takes_anything(found))
         built_from = _parameters(found) or {}
-        missing = _unfilled(built_from, arguments)
-        if missing:
+        arguments |= _usual(built_from, arguments, found, building=True)
+        if not (missing := _unfilled(built_from, arguments)):
+            found = found(**arguments)
+            text += f"({', '.join(_as_code(arguments))})"
+        elif method and _ignores_self(getattr(found, method)):
+            arguments, built_from, selfless = None, None, True
+        else:
             raise LossprobeError(f"{text} needs arguments to be built: pass {_flags(missing)}")
-        found = found(**arguments)
-        text += f"({', '.join(_as_code(arguments))})"
     elif "reduction" in offered and isinstance(getattr(found, "reduction", None), str):
         found = copy.copy(found)
         found.reduction = set_reduction = offered.pop("reduction")
@@ -166,6 +183,9 @@ def bind(
         found, text = getattr(found, method), f"{text}.{method}"
     extras = take(found, catch_all=True)
     parameters = _parameters(found)
+    extras |= {next(iter(parameters or ())): None} if selfless else {}
+    arrays = dict.fromkeys((*(hints.keywords or ()), *(one.name for one in hints.takes)))
+    extras |= _usual(parameters or {}, extras, found, building=False, arrays=arrays)
     inputs = hints.keywords or _array_parameters(parameters, extras, text)
     positional = [
         name
@@ -174,19 +194,87 @@ def bind(
     ]
     by_keyword = inputs is not None and list(inputs) != positional[: len(inputs)]
     return Binding(
-        found, owner, text, inputs, by_keyword, extras, arguments, set_reduction, method, built_from
+        found,
+        owner,
+        text,
+        inputs,
+        by_keyword,
+        extras,
+        arguments,
+        set_reduction,
+        method,
+        built_from,
+        each_call,
     )
 
 
-def parameters_of(found: Any, method: str | None, hints: Hints) -> dict[str, Parameter]:
-    """Those that are left for a call's arrays, in order."""
+def _usual(
+    parameters: dict[str, Parameter],
+    given: dict[str, Any],
+    owner: Any,
+    building: bool,
+    arrays: Container[str] = (),
+) -> dict[str, Any]:
+    unfilled = {name: parameters[name] for name in _unfilled(parameters, given)}
+    found = usual_values(unfilled, owner, building)
+    return {name: value for name, value in found.items() if name not in arrays}
+
+
+def _needs_no_self(kind: type, method: str) -> bool:
+    return isinstance(inspect.getattr_static(kind, method, None), staticmethod | classmethod)
+
+
+def _ignores_self(method: Any) -> bool:
+    """A loss may stand in a model's class, and use nothing of the model."""
+    code = getattr(method, "__code__", None)
+    if code is None or not code.co_argcount or code.co_varnames[0] in code.co_cellvars:
+        return False
+    read = (step.argval for step in dis.get_instructions(code) if "FAST" in step.opname)
+    names = {name for one in read for name in (one if isinstance(one, tuple) else (one,))}
+    return code.co_varnames[0] not in names and "__class__" not in code.co_freevars
+
+
+def _from_arrays(kind: type, method: str, names: Sequence[str], arrays: Sequence[str]) -> Any:
+    """Of two ways to give a distribution, logits are the one that a model predicts."""
+    _, *own = (_parameters(getattr(kind, method)) or {}).values()
+    listed = [*(_parameters(kind) or {}).values(), *own]
+    call = conversions.built_each_call(kind, method, names)
+    call.__wrapped__, call.__doc__ = kind, None
+    call.__signature__ = inspect.Signature(
+        [
+            one.replace(
+                kind=one.KEYWORD_ONLY,
+                default=one.empty
+                if one.name == "logits" and "probs" not in arrays
+                else one.default,
+            )
+            for one in listed
+            if one.kind not in _VARIADIC
+        ]
+    )
+    return call
+
+
+def unbound(found: Any, method: str | None, hints: Hints) -> tuple[Binding, dict[str, Parameter]]:
+    """With the parameters that are left for a call's arrays, in order."""
     binding = bind(found, method, replace(hints, keywords=("",)), {}, None)
     listed = (_parameters(binding.function) or {}).items()
-    return {
+    given = dict(hints.arg) if hints.example else binding.extras  # an example may hold an option
+    return binding, {
         name: one
         for name, one in listed
-        if one.kind not in _VARIADIC and name not in binding.extras
+        if one.kind not in _VARIADIC and name not in given and name != "self"
     }
+
+
+def array_parameters(
+    parameters: dict[str, Parameter], stated: Container[str]
+) -> dict[str, Parameter]:
+    """The required ones; and optional ones with telling names, up to two arrays in all."""
+    names = [name for name, one in parameters.items() if name in stated or one.default is one.empty]
+    optional = [name for name, one in parameters.items() if one.default is None and _role(name)]
+    names += [name for name in optional if name not in names][: max(2 - len(names), 0)]
+    return {name: one for name, one in parameters.items() if name in names}
 
 
 def _needs_building(found: Any, available: dict[str, Any]) -> bool:
@@ -211,7 +299,7 @@ def _array_parameters(
     names = _unfilled(parameters, extras)
     if len(names) > 2:
         surplus = sorted(names, key=lambda name: not _role(name))[2:]
-        raise LossprobeError(
+        raise CallNotFound(
             f"{text} needs more than logits and labels: pass {_flags(surplus)}, "
             "or for more arrays --example or --takes"
         )
@@ -230,7 +318,9 @@ def _parameters(function: Any) -> dict[str, Parameter] | None:
     if not isinstance(function, type) and callable(getattr(function, "forward", None)):
         function = function.forward  # a torch module's __call__ takes anything
     try:
-        return dict(inspect.signature(function).parameters)
+        return dict(
+            inspect.signature(function, annotation_format=annotationlib.Format.STRING).parameters
+        )
     except TypeError, ValueError:
         return None
 

@@ -40,6 +40,16 @@ def typed(values: Any, dtype: Any, own_type: str) -> Any:
     return values.astype(own_type or dtype)
 
 
+def built_each_call(kind: Any, method: str, names: Any) -> Any:
+    """For a class that is built from arrays, such as a distribution."""
+
+    def call(**given: Any) -> Any:
+        built = kind(**{name: given.pop(name) for name in names if name in given})
+        return getattr(built, method)(**given)
+
+    return call
+
+
 def losses_in(output: Any) -> list[Any]:
     """The arrays of floats in what a candidate returned. The loss comes first."""
     if isinstance(output, dict):

@@ -21,7 +21,7 @@ from lossprobe.calling.identify import Fit, identify, name_outputs
 from lossprobe.calling.matches import Match
 from lossprobe.calling.observe import Observation
 from lossprobe.catalog.functions import FUNCTIONS, Function, Params, taking
-from lossprobe.errors import LossprobeError, NotJudged, Uncatalogued
+from lossprobe.errors import CallNotFound, NotJudged, Uncatalogued
 from lossprobe.workers.guard import guard
 from lossprobe_references.formats import Format
 
@@ -58,6 +58,8 @@ class Probed:
     """The lengths of the named axes in a whole call that works."""
     names: tuple[str, ...] = ()
     """The parameters that take the function's arguments, in the function's order."""
+    guessed: tuple[str, ...] = ()
+    """The `--takes` text of each argument whose role nothing supports."""
 
 
 class Pin(NamedTuple):
@@ -273,7 +275,7 @@ class Probe:
         cause = next(
             iter([*bad_outputs, *specific, *messages]), "no convention fits the flags given"
         )
-        raise LossprobeError(
+        raise CallNotFound(
             f"{self.candidate.name} could not be called: {cause}. It must give one result an "
             "element, or a mean or sum. To say how to call it, use --library, --order, --keywords, "
             "--shape, --label-type, --reduction, --returns, --build or --arg"

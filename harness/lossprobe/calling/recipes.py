@@ -29,6 +29,7 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
     slope = adapter.derivative if caller.derivatives else None
     used: list[Any] = [adapter.put, adapter.to_numpy, slope, convert, wrapper]
     used += [conversions.typed, conversions.losses_in, seed_weights] * bool(convention.signature)
+    used += [conversions.built_each_call] * bool(binding.built_each_call)
     lines = [_source_of(*filter(None, used))]
     if adapter.name == "jax":
         lines.append(f'jax.config.update("jax_enable_x64", {caller.format.bits == 64})')
@@ -47,6 +48,8 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
         ]
 
     lines += ["seed_weights()"] * bool(convention.signature)
+    if binding.built_each_call:
+        lines.append(f"found = built_each_call(found, *{binding.built_each_call!r})")
     if binding.built_with is not None:
         lines.append(f"found = found({', '.join(code(binding.built_with))})")
     if binding.set_reduction:

@@ -79,6 +79,12 @@ _GIVEN = re.compile(
 _PREDICTED = re.compile("pred|hat|student|logit|score|output|recon", re.IGNORECASE)
 
 
+def is_given(name: str) -> bool:
+    """Whether its name says that an argument is not learned."""
+    predicted = re.fullmatch("y_?(pred|hat|score|logit|prob).*", name)
+    return bool(_GIVEN.search(name)) and not predicted
+
+
 def predictions(signature: Signature) -> tuple[int, ...]:
     """The arguments whose gradient is judged."""
     continuous = [at for at, argument in enumerate(signature) if argument.continuous]
@@ -86,7 +92,7 @@ def predictions(signature: Signature) -> tuple[int, ...]:
     def is_predicted(at: int) -> bool:
         name, role = signature[at][:2]
         if _GIVEN.search(name):
-            return bool(re.fullmatch("y_?(pred|hat|score|logit|prob).*", name))
+            return not is_given(name)
         return (
             at == continuous[0] or role not in ("probs", "simplex") or bool(_PREDICTED.search(name))
         )

@@ -156,6 +156,8 @@ class Prepared:
     others: tuple[Prepared, ...] = ()
     """The other paths, in the order of their numbers."""
     always_raises: bool = False
+    guessed: tuple[str, ...] = ()
+    """See `Probed.guessed`."""
 
     @property
     def paths(self) -> tuple[Prepared, ...]:

@@ -9,15 +9,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.calling.caller import PATIENCE_SECONDS, load
+from lossprobe.calling.convention import Convention
 from lossprobe.calling.fingerprints import note_opened_files
 from lossprobe.calling.infer import Probe, Probed
-from lossprobe.calling.roles import role_by_name
 from lossprobe.catalog.candidates import is_built_in, is_ours
 from lossprobe.catalog.functions import DEFAULT_FUNCTION, FUNCTIONS, OWN, Function, taking
 from lossprobe.catalog.signature import CLASSES, Argument, Interval, Signature
 from lossprobe.config.options import Settings
 from lossprobe.config.values import suggestion
-from lossprobe.errors import FatalError, LossprobeError, NotMeasured, Uncatalogued, WorkerFailure
+from lossprobe.errors import (
+    CallNotFound,
+    FatalError,
+    LossprobeError,
+    NotMeasured,
+    Uncatalogued,
+    WorkerFailure,
+)
 from lossprobe.measure.case import WORKING, Case, Prepared, Traits
 from lossprobe.measure.evaluator import recorder
 from lossprobe.run.capabilities import examine_paths, refusal_of
@@ -35,6 +42,7 @@ from lossprobe_reports import wording
 from lossprobe_reports.model import Skipped
 
 _MOST_FATAL_PROBES = 2
+_CONVENTION = ("order", "keywords", "shape", "label_type", "returns")  # of a catalogued function
 
 
 @dataclass(frozen=True)
@@ -52,17 +60,28 @@ class WarmUp:
     probe: Probe | ReadSignature
     probes: bool
 
-    def run(self) -> Probed | None:
+    def run(self) -> Probed | list[LossprobeError]:
+        """An error is not raised, since that would end the other workers halfway."""
         if self.probe.fingerprinted:
             note_opened_files()
         catalogued = self.probe if isinstance(self.probe, Probe) else None
         load(self.probe.candidate, catalogued and catalogued.function)
-        probed = self.probe.run() if self.probes else None
+        try:
+            probed: Probed | list[LossprobeError] = self.probe.run() if self.probes else []
+        except LossprobeError as error:
+            probed = [error]
         empty = np.empty(0)
         recorder().add((empty,) * 5, (1, empty, 1))
         for format in catalogued.formats if catalogued else ():
             dtype_of(format)
         return probed
+
+
+def _warmed_up(pool: Pool, task: Probe | ReadSignature) -> Probed:
+    probed, *_ = pool.map(WarmUp(task, probes=not at) for at in range(pool.size))
+    if isinstance(probed, list):
+        raise probed[0]
+    return probed
 
 
 def prepare(
@@ -91,13 +110,11 @@ def _identify(pool: Pool, job: Job, function: Function | None, fingerprinted: bo
         name = settings.function if ":" in (settings.function or "") else OWN
         task = ReadSignature(job.candidate, name or OWN, settings.timeout, fingerprinted, known)
         try:
-            probed, *_ = pool.map(WarmUp(task, probes=not at) for at in range(pool.size))
+            return _warmed_up(pool, task)
         except WorkerFailure as failure:
             raise LossprobeError(
                 f"{job.candidate.name} ended its process on an ordinary call ({failure})"
             ) from None
-        assert probed is not None
-        return probed
 
     if (hints.takes or hints.example) and function is None:
         own = by_signature()
@@ -116,9 +133,13 @@ def _identify(pool: Pool, job: Job, function: Function | None, fingerprinted: bo
         known = _probe(pool, job, function, fingerprinted)
     except Uncatalogued as why:
         assert isinstance(why.nearest, Probed)
-        if not (signature := _as_whole(why.nearest)):
+        if not _takes_arrays(why.nearest.convention):
             raise
-        return [by_signature(signature)]
+        return [by_signature(_as_whole(why.nearest) if why.nearest.declared else ())]
+    except CallNotFound:
+        if function or settings.param or any(getattr(hints, name) for name in _CONVENTION):
+            raise
+        return [by_signature()]
     if forced:
         return [
             dataclasses.replace(
@@ -153,18 +174,15 @@ def _takes_alike(own: Probed, known: Probed) -> bool:
     return first in wanted and all(role in allowed for role in labels)
 
 
+def _takes_arrays(convention: Convention) -> bool:
+    plain = convention.library != "math" and convention.label_type != "dataset"
+    return plain and convention.shape != "scalar"
+
+
 def _as_whole(known: Probed) -> Signature:
-    """The arguments that the probes gave it; none if only a guess could say what they hold."""
+    """The arguments that the probes gave it, with the roles of the function that it is near."""
     convention, function, names = known.convention, known.function, known.names
-    named = role_by_name(names[0])
-    matched = known.declared or not known.batched
-    if (
-        convention.library == "math"
-        or convention.label_type == "dataset"
-        or convention.shape == "scalar"
-    ):
-        return ()
-    if function.labelled and not (matched or named in ("logits", "probs")):
+    if not _takes_arrays(convention):
         return ()
     rows = ("N", CLASSES)[convention.shape == "1d" :]
     axes = (
@@ -172,7 +190,7 @@ def _as_whole(known: Probed) -> Signature:
         if convention.rows
         else {"column": ("N", "1"), "row": ("1", "N")}.get(convention.shape, ("N",))
     )
-    role = function.signature[0].role if matched else named or "real"
+    role = function.signature[0].role
     role = "simplex" if role == "probs" and convention.rows else role
     labels = {"index": "index", "sign": "sign"}.get(
         convention.label_type, "simplex" if convention.rows else "binary"
@@ -249,9 +267,8 @@ def _examined(pool: Pool, case: Case, probed: Probed, job: Job) -> Iterator[Prep
     settings, expected = job.settings, case.expected
     asked = bool(settings.dtype if expected.quantity == "value" else settings.quantity)
     if probed.function.whole:
-        yield examine_own(
-            pool, Prepared(case, Traits(""), fingerprint=probed.fingerprint), probed.sizes, asked
-        )
+        plain = Prepared(case, Traits(""), fingerprint=probed.fingerprint, guessed=probed.guessed)
+        yield examine_own(pool, plain, probed.sizes, asked)
         return
     prepared = examine_paths(pool, case, probed, job)
     other_gradient = prepared.traits.other_gradient and not job.pin
@@ -358,9 +375,7 @@ def _probe(pool: Pool, job: Job, function: Function | None, fingerprinted: bool)
     )
     while len(task.fatal) < _MOST_FATAL_PROBES:
         try:
-            probed, *_ = pool.map(WarmUp(task, probes=not at) for at in range(pool.size))
-            assert probed is not None
-            return probed
+            return _warmed_up(pool, task)
         except WorkerFailure as error:
             failure = error
         if failure.call == 0:

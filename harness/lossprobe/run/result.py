@@ -25,7 +25,7 @@ from lossprobe.scoring.grid import LABEL_CLASSES
 from lossprobe.scoring.kinds import FAILURES, NO_LIMIT, TESTED, Kind
 from lossprobe.scoring.regions import regions_of
 from lossprobe.workers.pool import Pool, Task
-from lossprobe_reports.model import HeatMap, Result, Timing, Verdict
+from lossprobe_reports.model import Finding, HeatMap, Result, Timing, Verdict
 
 _OTHER_EDGE_POINTS = 256
 
@@ -92,10 +92,11 @@ def conclude(
         )
         for label_class in range(LABEL_CLASSES)
     )
+    untested = [*prepared.untested, *_set_aside_guesses(findings, prepared.guessed, settings)]
     verdict: Verdict = next(
         (finding.verdict for finding in findings if finding.sets_verdict), "accurate"
     )
-    harmful, untested = verdict in ("wrong", "broken"), list(prepared.untested)
+    harmful = verdict in ("wrong", "broken")
     if not harmful:
         strict = verdict == "accurate" and (settings.fail_on == "lossy" or settings.baselined)
         untested += [] if case.uncaptured else too_little(collector, case, strict)
@@ -139,6 +140,25 @@ def conclude(
         signature=expected.function.takes,
         truth="own-formula" if expected.function.own else "reference",
     )
+
+
+def _set_aside_guesses(
+    findings: list[Finding], guessed: tuple[str, ...], settings: Settings
+) -> list[str]:
+    """A failure at inputs that the loss may never be given is neither an alarm nor a pass."""
+    failing = [
+        finding
+        for finding in findings
+        if guessed and finding.sets_verdict
+        if finding.verdict != "lossy" or settings.fail_on == "lossy" or settings.baselined
+    ]
+    for finding in failing:
+        finding.reach = "extreme"
+    flags = " ".join(f"--takes '{text}'" for text in guessed)
+    return [
+        f"it fails ({finding.kind}), but only on a guessed role: say {flags}, or the true role"
+        for finding in failing[:1]
+    ]
 
 
 def _harm(pool: Pool, paths: list[Prepared], plan: Plan) -> dict[str, float | None]:

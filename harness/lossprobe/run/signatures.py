@@ -1,32 +1,31 @@
 """Settles the signature and the library of a loss that is given whole calls, by trial calls."""
 
-import inspect
 import itertools
 import math
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from inspect import Parameter
 
 import numpy as np
 
-from lossprobe.backends import FRAMEWORKS, adapter_for
+from lossprobe.backends import adapter_for
 from lossprobe.backends.capture import is_float
-from lossprobe.calling import registry, roles
-from lossprobe.calling.binding import parameters_of
-from lossprobe.calling.caller import PATIENCE_SECONDS, BadOutput, Raised, load
+from lossprobe.calling import roles
+from lossprobe.calling.binding import array_parameters, unbound
+from lossprobe.calling.caller import PATIENCE_SECONDS, load
 from lossprobe.calling.convention import Candidate, Convention
+from lossprobe.calling.evidence import Text
 from lossprobe.calling.examples import Call, read_example
 from lossprobe.calling.fingerprints import fingerprint
 from lossprobe.calling.infer import Probed
-from lossprobe.calling.roles import role_by_name
-from lossprobe.calling.whole import WholeCaller
 from lossprobe.catalog.functions import OWN, Function
 from lossprobe.catalog.signature import CLASSES, REALS, Argument, Interval, Signature
-from lossprobe.errors import LossprobeError, NotJudged
-from lossprobe.inputs.tensors import Generator, Sizes, sizes_of
+from lossprobe.errors import CallNotFound, LossprobeError
+from lossprobe.inputs.tensors import sizes_of
 from lossprobe.loading import specs
+from lossprobe.run.guess import MOST_ARRAYS, Guesser
+from lossprobe.run.trial_calls import TrialCalls
 from lossprobe.scoring.example import Block, Shape
-from lossprobe.scoring.floats import Array
 from lossprobe.workers.guard import guard
 from lossprobe_references.formats import FLOAT32, FORMATS
 
@@ -36,7 +35,7 @@ _OTHER_TYPES = ("", "int64", "bool")
 
 @dataclass(frozen=True)
 class ReadSignature:
-    """A task. From the example, then `--takes`, then what the probes found, then the names."""
+    """A task. From the example, `--takes` and what the probes found; the rest is worked out."""
 
     candidate: Candidate
     function: str
@@ -47,7 +46,7 @@ class ReadSignature:
     def run(self) -> Probed:
         loaded, hints = load(self.candidate, None), self.candidate.hints
         try:
-            parameters = guard.run(lambda: parameters_of(*loaded, hints), PATIENCE_SECONDS)
+            binding, parameters = guard.run(lambda: unbound(*loaded, hints), PATIENCE_SECONDS)
         except LossprobeError:
             raise
         except Exception as error:
@@ -61,10 +60,18 @@ class ReadSignature:
                 f"--takes names {unknown[0]}, and the loss takes {', '.join(parameters)}"
             )
         call = read_example(hints.example, hints, [*parameters]) if hints.example else None
-        trials = _Trials(self.candidate, self.timeout, call)
-        convention = (
-            trials.from_example(call) if call else trials.from_roles(self._by_name(parameters))
-        )
+        trials, guessed = _Trials(self.candidate, self.timeout, call), tuple[str, ...]()
+        stated = {argument.name: argument for argument in (*self.known, *hints.takes)}
+        arrays = array_parameters(parameters, stated) or {
+            name: Parameter(name, Parameter.POSITIONAL_ONLY) for name in stated or ("x0", "x1")
+        }
+        if call:
+            convention = trials.from_example(call)
+        elif all(name in stated and stated[name].axes != ("?",) for name in arrays):
+            convention = trials.from_roles((*(stated[name] for name in arrays),))
+        else:
+            text = Text(self.candidate.name, binding)
+            convention, guessed = trials.from_text(text, arrays, (*stated.values(),))
         convention, probed_dtype = trials.with_ignored_label(convention), trials.format.name
         function = Function(
             self.function,
@@ -90,78 +97,24 @@ class ReadSignature:
             batched=False,
             dtypes=(probed_dtype,) if call else None,
             sizes=trials.sizes,
-        )
-
-    def _by_name(self, parameters: dict[str, inspect.Parameter]) -> Signature:
-        stated = {
-            argument.name: argument for argument in (*self.known, *self.candidate.hints.takes)
-        }
-        names = [
-            name for name, one in parameters.items() if name in stated or one.default is one.empty
-        ]
-        guessed = {name: role_by_name(name) for name in names if name not in stated}
-        if unknown := [name for name, role in guessed.items() if role is None]:
-            flags = " ".join(f"--takes '{name}=ROLE[AXES]'" for name in unknown)
-            raise NotJudged(
-                f"{self.candidate.name}: say what its arguments hold with --example, or {flags}"
-            )
-        signature = [
-            stated.get(name) or Argument(name, str(guessed[name]), ("?",))
-            for name in names or stated
-        ]
-        rows = any(argument.role in ("index", "simplex", "embedding") for argument in signature)
-        usual = next(
-            (one.axes for one in signature if one.axes != ("?",) and one.role != "index"),
-            ("N", CLASSES)[: 1 + rows],
-        )
-        axes = {"index": tuple(axis for axis in usual if axis != CLASSES), "boxes": ("N", "4")}
-        return tuple(
-            one._replace(axes=axes.get(one.role, usual)) if one.axes == ("?",) else one
-            for one in signature
+            guessed=(
+                *(
+                    str(one)
+                    for one in convention.signature or function.signature
+                    if one.name in guessed
+                ),
+            ),
         )
 
 
-class _Trials:
+class _Trials(TrialCalls):
+    """Each `from_` method settles a convention, and the `sizes` of a call that works."""
+
     def __init__(self, candidate: Candidate, timeout: float, call: Call | None) -> None:
-        self._candidate, self._timeout = candidate, timeout
         dtypes = (array.dtype.name for array in (call.arrays.values() if call else ()))
-        self.format = next((FORMATS[name] for name in dtypes if name in FORMATS), FLOAT32)
+        format = next((FORMATS[name] for name in dtypes if name in FORMATS), FLOAT32)
+        super().__init__(candidate, timeout, format, call.library if call else None)
         self.sizes: dict[str, int] = {}
-        """Those of a call that is known to work."""
-        self._failure = ""
-
-    def _caller(self, convention: Convention) -> WholeCaller:
-        loaded = load(self._candidate, None)
-        return WholeCaller(loaded, self._candidate, convention, self.format, self._timeout)
-
-    def _output(self, convention: Convention, block: Block) -> Array | None:
-        """None if it raises, or answers in another library's arrays."""
-        guard.count_call()
-        try:
-            caller = self._caller(convention)
-            got, raised = caller(block)
-        except (Raised, BadOutput) as error:
-            raised = {0: str(error)}
-        if raised:
-            self._failure = self._failure or raised[0]
-            return None
-        return (
-            got
-            if caller.output_library == caller.adapter.name or caller.adapter.name == "numpy"
-            else None
-        )
-
-    def _libraries(self, call: Call | None) -> list[str]:
-        """A framework first, so that code in plain operators gets its gradient judged."""
-        named = self._candidate.hints.library
-        if named or (call and call.library):
-            return [named or (call and call.library) or ""]
-        imported = [library for library in FRAMEWORKS if library in sys.modules]
-        return [
-            *imported,
-            "numpy",
-            *["torch"] * ("torch" not in imported and registry.is_installed("torch")),
-        ]
 
     def _settled(
         self,
@@ -170,25 +123,50 @@ class _Trials:
         block: Block,
         types: Iterable[tuple[str, ...]],
     ) -> Convention:
-        failures = []
-        for library, own_types in itertools.product(self._libraries(call), types):
+        for library, own_types in itertools.product(self.libraries(), types):
             extras = (*call.extras.items(),) if call else ()
             convention = Convention(library, signature=signature, types=own_types, extras=extras)
-            self._failure = ""
-            if self._output(convention, block) is not None:
-                return convention
-            failures += [self._failure] * bool(self._failure)
-        # An error of the wrong library says less than any other.
-        cause = min(
-            failures,
-            key=lambda text: text.startswith(("TypeError", "AttributeError")),
-            default="no answer",
-        )
+            if self.output(convention, block) is not None:
+                return self.plainest(convention, block)
         what = "its example" if call else "arguments of " + " ".join(map(str, signature))
-        raise LossprobeError(f"{self._candidate.name} rejects {what}: {cause}")
+        raise LossprobeError(f"{self.candidate.name} rejects {what}: {self.cause}")
 
-    def _mild(self, signature: Signature, sizes: Sizes, classes: int = 0) -> Block:
-        return Generator(signature, sizes, self.format, np.random.default_rng(0), classes).mild()
+    def from_text(
+        self, text: Text, parameters: dict[str, Parameter], stated: Signature
+    ) -> tuple[Convention, tuple[str, ...]]:
+        """With the names of the arguments whose roles are guesses."""
+        name = self.candidate.name
+        if len(parameters) > MOST_ARRAYS:
+            raise CallNotFound(f"{name} takes over {MOST_ARRAYS} arrays: pass --example")
+        if (guess := Guesser(self, text, parameters, stated).guess()) is None:
+            advice = ". Show an ordinary call with --example" * (not self.has_slip)
+            raise CallNotFound(f"{name} could not be called: {self.cause}{advice}")
+        convention = self._with_named_axes(guess.convention, guess.classes, stated)
+        return convention, guess.guessed
+
+    def _with_named_axes(
+        self, convention: Convention, classes: tuple[int, int] | None, stated: Signature
+    ) -> Convention:
+        """The convention's axes are the sizes of a call that works."""
+        fixed, given = convention.signature, {one.name: one for one in stated}
+        shapes = [tuple(map(int, one.axes)) for one in fixed]
+
+        def works(shapes: list[Shape]) -> bool:
+            count = shapes[classes[0]][classes[1]] if classes else 0
+            pairs = zip(fixed, shapes, strict=True)
+            signature = tuple(one._replace(axes=(*map(str, shape),)) for one, shape in pairs)
+            return self.output(convention, self.mild(signature, {}, count)) is not None
+
+        signature = tuple(
+            given[one.name]
+            if given.get(one.name, one).axes not in (("?",), one.axes)
+            else one._replace(axes=axes)
+            for one, axes in zip(fixed, roles.name_axes(shapes, classes, works), strict=True)
+        )
+        if any(len(one.axes) != len(shape) for one, shape in zip(signature, shapes, strict=True)):
+            raise LossprobeError("--takes gives an argument other axes than a call that works has")
+        self.sizes = sizes_of(signature, shapes)
+        return replace(convention, signature=signature)
 
     def from_roles(self, signature: Signature) -> Convention:
         if not any(argument.continuous for argument in signature):
@@ -202,11 +180,11 @@ class _Trials:
             for one in signature
         ]
         return self._settled(
-            signature, None, self._mild(signature, self.sizes), [*itertools.product(*choices)]
+            signature, None, self.mild(signature, self.sizes), [*itertools.product(*choices)]
         )
 
     def from_example(self, call: Call) -> Convention:
-        arrays, stated = call.arrays, {one.name: one for one in self._candidate.hints.takes}
+        arrays, stated = call.arrays, {one.name: one for one in self.candidate.hints.takes}
         if missing := stated.keys() - arrays.keys():
             raise LossprobeError(f"--takes names {missing.pop()}, which is no array of the example")
         if not any(array.ndim for array in arrays.values()):
@@ -242,28 +220,15 @@ class _Trials:
         for at, (name, array) in enumerate(arrays.items()):
             if found[name] == "real" and name not in stated and (array > 0).all():
                 # A name such as `mean` allows either sign, but this formula may not.
-                got = self._output(convention, [*block[:at], -block[at], *block[at + 1 :]])
+                got = self.output(convention, [*block[:at], -block[at], *block[at + 1 :]])
                 found[name] = "positive" if got is None or np.isnan(got).any() else "real"
 
-        def works(shapes: list[Shape]) -> bool:
-            count = shapes[classes[0]][classes[1]] if classes else 0
-            return self._output(convention, self._mild(fixed(shapes), {}, count)) is not None
-
-        named = roles.name_axes(shapes, classes, works)
-        signature = tuple(
-            stated[one.name]
-            if stated.get(one.name, one).axes not in (("?",), one.axes)
-            else one._replace(axes=axes)
-            for one, axes in zip(fixed(shapes), named, strict=True)
-        )
-        if any(len(one.axes) != len(shape) for one, shape in zip(signature, shapes, strict=True)):
-            raise LossprobeError("--takes gives an argument other axes than the example has")
-        self.sizes = sizes_of(signature, shapes)
-        return replace(convention, signature=signature)
+        convention = replace(convention, signature=fixed(shapes))
+        return self._with_named_axes(convention, classes, (*stated.values(),))
 
     def with_ignored_label(self, convention: Convention) -> Convention:
         """The one that the candidate declares, where it has classes."""
-        label = self._caller(convention).binding.settings().get("ignore_index")
+        label = self.caller(convention).binding.settings().get("ignore_index")
         if not isinstance(label, int) or label >= 0:
             return convention
         signature = tuple(
@@ -283,8 +248,8 @@ class _Trials:
             or first.role in ("simplex", "boxes", "embedding", "masked-logits")
         ):
             return False
-        (x,) = self._mild((first._replace(axes=("5",)),), {})
-        whole, *parts = (self._output(convention, [part]) for part in (x, x[:, :2], x[:, 2:]))
+        (x,) = self.mild((first._replace(axes=("5",)),), {})
+        whole, *parts = (self.output(convention, [part]) for part in (x, x[:, :2], x[:, 2:]))
         if whole is None or whole.shape != x.shape or any(part is None for part in parts):
             return False
         joined = np.concatenate([part for part in parts if part is not None], axis=1)
