@@ -8,13 +8,15 @@ from lossprobe.errors import InternalError, LossprobeError
 
 if TYPE_CHECKING:
     from lossprobe import strategies
-    from lossprobe.api import Options, Report, check, compare, explain, fix
+    from lossprobe.api import Options, Report, check, compare, explain, fix, scan
     from lossprobe.testing import assert_stable, benchmark, exact, ulp_error
     from lossprobe_reports.model import Finding, Result
 
 # Imported on first use, so that `--help` and workers do not pay for what they never touch.
 _HOMES = {
-    **dict.fromkeys(("Options", "Report", "check", "compare", "explain", "fix"), "lossprobe.api"),
+    **dict.fromkeys(
+        ("Options", "Report", "check", "compare", "explain", "fix", "scan"), "lossprobe.api"
+    ),
     **dict.fromkeys(("assert_stable", "benchmark", "exact", "ulp_error"), "lossprobe.testing"),
     **dict.fromkeys(("Finding", "Result"), "lossprobe_reports.model"),
 }
@@ -34,6 +36,7 @@ __all__ = [
     "explain",
     "fix",
     "reference",
+    "scan",
     "strategies",
     "ulp_error",
 ]

@@ -73,7 +73,8 @@ class Report:
     run: Run
     """Everything that the result JSON holds."""
     gate: rules.Outcome
-    _unpatched: list[Job] = field(default_factory=list, repr=False, compare=False)
+    jobs: Sequence[Job] = field(default=(), repr=False, compare=False)
+    _patched: list[bool] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def results(self) -> list[Result]:
@@ -95,11 +96,11 @@ class Report:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """In the format that the extension names. For a page, it first seeks the patches."""
-        if Path(path).suffix.lower() in _SHOW_PATCHES and self._unpatched:
+        if Path(path).suffix.lower() in _SHOW_PATCHES and not self._patched:
             from lossprobe.run.fix import add_patches
 
-            add_patches(self._unpatched, self.run)
-            self._unpatched.clear()
+            add_patches(self.jobs, self.run)
+            self._patched.append(True)
         files.write_report(self.run, Path(path))
 
     def __str__(self) -> str:
@@ -157,6 +158,30 @@ def patch_for(job: Job) -> Patch:
     for run in filter(None, (patch.before, patch.after)):
         rules.apply(run, [job.settings] * len(run.results), None)
     return patch
+
+
+def scan(
+    *targets: str | os.PathLike[str], exclude: Sequence[str] = (), **given: Unpack[Options]
+) -> Report:
+    """Finds the losses in folders or installed packages, and checks each. This runs their code.
+
+    Those that cannot be judged are in `run.unjudged`.
+    """
+    patterns = [exclude] if isinstance(exclude, str) else exclude
+    return scanned([*map(str, targets)] or ["."], patterns, options.parse(given, prefix=""))
+
+
+def scanned(targets: Sequence[str], excluded: Sequence[str], parsed: Mapping[str, Any]) -> Report:
+    from lossprobe.scan import discover, runner
+
+    run, jobs = runner.check_all(discover.discover(targets, excluded), parsed)
+    return judged(
+        run,
+        [jobs[result.candidate].settings for result in run.results],
+        [*jobs.values()],
+        None,
+        False,
+    )
 
 
 def built_ins(parsed: Mapping[str, Any]) -> list[str]:

@@ -10,6 +10,7 @@ FORMATS = {
     ".md": "markdown",
     ".csv": "csv",
     ".xml": "junit",
+    ".sarif": "sarif",
     ".py": "regression",
 }
 

@@ -255,6 +255,8 @@ class Run:
     environment: dict[str, str] = field(default_factory=dict)
     lapses: list[str] = field(default_factory=list)
     """What a baseline lists and the run no longer measured. Any fails the gate."""
+    places: dict[str, str] = field(default_factory=dict)
+    """For a scan, the file and line of each loss that was found."""
 
     @property
     def failed(self) -> bool:

@@ -29,6 +29,10 @@ _OF_A_ROW = "a row's "
 _LONGEST_ROW = 60
 
 
+def meaning(kind: str) -> str:
+    return _MEANINGS[kind]
+
+
 def title(result: Result) -> str:
     return f"{result.candidate}, {result.dtype} {result.quantity}"
 

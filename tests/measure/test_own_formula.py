@@ -37,7 +37,7 @@ def test_a_fault_has_a_small_witness_a_line_a_replay_and_every_report(tmp_path):
     first = found.diagnosis.causes[0]
     assert (first.operation, "np.cosh" in first.code) == ("cosh", True)
     assert_replays(found)
-    for name in ("a.json", "a.html", "a.md", "a.xml", "a.csv", "test_a.py"):
+    for name in ("a.html", "a.json", "a.md", "a.xml", "a.csv", "test_a.py"):
         report.write(tmp_path / name)
         assert "log_cosh" in (tmp_path / name).read_text()
     assert json.parse((tmp_path / "a.json").read_text()).results == report.results

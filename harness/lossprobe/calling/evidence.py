@@ -14,11 +14,13 @@ from lossprobe.catalog.signature import ROLES, Interval
 _NUMBER = r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?"
 _COUNT = r"(?:-1, |classes=|one_hot\(\w+, |eye\(|\] [=!]= )(\d+)"
 _MOST_CLASSES = 1000
+_SECTION = r"(?m)^ *(?:Args|Arguments|Parameters|Example|>>>)"
 _PHRASES = {
-    "log-probs": r"log[- _]?(prob|likelihood|softmax)|logarithm\w* prob",
+    "log-probs": r"log[- _]?(prob|likelihood|softmax)|logarithm\w* prob|in (the )?log[- ]space",
     "logits": r"\blogit|unnormali[sz]ed|unscaled|raw (scores|outputs?)|log[- ]odds",
     "sign": r"-1`*,? (or|and) `*\+?1|1`* (or|and) `*-1|\{-1, ?\+?1\}",
-    "simplex": r"one[- ]?hot|(?<!normal )distributions?\b|sums? (up )?to (1|one)",
+    "simplex": r"one[- ]?hot|(probability|class|valid|soft|target) distribution"
+    r"|distribution over|sums? (up )?to (1|one)",
     "index": r"class ind|indices|integer|class (labels?|ids)|token ids|\[0, ?(C|num_classes)\b",
     "binary": r"(?<!between )\b0`* (or|and) `*1\b|\b1 or 0\b|binary|\{0, ?1\}|\b0 for the",
     "probs": r"probabilit|\[0\.?, ?1\.?\]|\(0, ?1\)|between 0 and 1",
@@ -45,7 +47,7 @@ _FAMILIES = {
     "binary": r"bce|binary|sigmoid|logistic|focal|multi_?label|asymmetric|log_?loss",
     "classes": r"cross_?entropy|xent|softmax|nll|categorical|perplexity|multi_?class|smoothing",
     "regression": r"m[sa]p?e($|[^a-z])|l[12]|huber|cosh|squared|absolute|quantile|pinball|regress"
-    r"|charbonnier|wing|tukey",
+    r"|charbonnier|wing|tukey|gaussian",
 }
 _SWITCHES = {
     "from_logits": (False, "logits", "probs"),
@@ -74,6 +76,7 @@ class Text:
         parts += filter(None, [getattr(owner, "fn", None) if instance else None, self._holder])
         own = (part for part in parts if not _is_generic(part))
         self._docs = [doc for part in own if (doc := inspect.getdoc(part))]
+        self._prose = [re.split(_SECTION, doc)[0] for doc in self._docs]
         self._settings = binding.settings()
         self.source = ""
         for part in parts:
@@ -108,6 +111,7 @@ class Text:
             *["binary"] * bool(re.match(r"\W*(\w+\.)*Bool", annotation)),
             *filter(None, [named]),
             *_roles_in(entry),
+            *["sign"] * (is_target and any(re.search(_PHRASES["sign"], it) for it in self._prose)),
             *_roles_in(self._sentences(name)),
             *["index"] * bool(re.match(r"\W*(\w+\.)*(Int|Long)", annotation)),
         ]
@@ -138,12 +142,8 @@ class Text:
         """From the name on, as far as the next full stop."""
         if len(name) == 1:
             name = f"`{name}`"
-        prose = (
-            re.split(r"(?m)^ *(?:Args|Arguments|Parameters|Example|>>>)", doc)[0]
-            for doc in self._docs
-        )
         pattern = rf"(?is)(?<!\w){name}s?(?!\w)((?:(?!\. |\.\n|\n\n| and (?:a|the|`)).){{0,100}})"
-        return " ".join(found for text in prose for found in re.findall(pattern, text))
+        return " ".join(found for text in self._prose for found in re.findall(pattern, text))
 
 
 def _is_generic(part: Any) -> bool:

@@ -58,8 +58,8 @@ class Probed:
     """The lengths of the named axes in a whole call that works."""
     names: tuple[str, ...] = ()
     """The parameters that take the function's arguments, in the function's order."""
-    guessed: tuple[str, ...] = ()
-    """The `--takes` text of each argument whose role nothing supports."""
+    guessed: tuple[str, ...] | None = None
+    """If the call was worked out, the `--takes` text of each role that nothing supports."""
 
 
 class Pin(NamedTuple):

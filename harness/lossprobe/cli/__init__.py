@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from lossprobe.cli import campaigns, catalog, checks, reports
+from lossprobe.cli import campaigns, catalog, checks, reports, scan
 from lossprobe.cli.common import COULD_NOT_RUN, complain
 from lossprobe.errors import InternalError, LossprobeError
 
@@ -26,6 +26,7 @@ for command in (
     checks.check,
     checks.explain,
     checks.fix,
+    scan.scan,
     campaigns.fuzz,
     campaigns.serve,
     reports.report,

@@ -29,7 +29,7 @@ out_option = click.option(
     multiple=True,
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="write a report, by extension: .json, .html, .md, .csv, .xml (JUnit), .py (tests)",
+    help="write a report, by extension: .json, .html, .md, .csv, .xml (JUnit), .sarif, .py (tests)",
 )
 
 

@@ -150,6 +150,8 @@ class Settings:
     strict: bool = _switch("fail on lossy results, extreme inputs and notes too")
     illustrated: bool = True
     """Whether to take the timings and the heat map, which only reports show."""
+    brief: bool = False
+    """Whether it is one loss of a scan's many, and so gets less effort by default."""
     baselined: bool = False
     """Whether to measure the harm at the fixed inputs that a baseline compares."""
     stored: bool = False

@@ -58,15 +58,22 @@ def _same(one: str, other: str) -> bool:
     return os.path.abspath(one) == os.path.abspath(other)  # noqa: PTH100 (it must not follow links)
 
 
-def find() -> Config:
+def nearest() -> Path | None:
     paths = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    path = next((path for path in paths if path.is_file()), None)
-    return read(Path(os.path.relpath(path))) if path else Config()
+    return next((Path(os.path.relpath(path)) for path in paths if path.is_file()), None)
+
+
+def find() -> Config:
+    return read(path) if (path := nearest()) else Config()
 
 
 def read(path: Path) -> Config:
+    return parse(files.read_text(path), path)
+
+
+def parse(text: str, path: Path) -> Config:
     try:
-        tools = tomllib.loads(files.read_text(path)).get("tool", {})
+        tools = tomllib.loads(text).get("tool", {})
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise LossprobeError(f"{path} is not valid TOML: {error}") from None
     try:

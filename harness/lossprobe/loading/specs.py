@@ -54,9 +54,13 @@ def load(spec: str, extract: bool = False) -> tuple[Any, str | None]:
     return found, None
 
 
+def forget_files() -> None:
+    _load_file.cache_clear()
+
+
 def use_overlay(files: overlay.Overlay, spec: str) -> None:
     if overlay.lay(files, spec):
-        _load_file.cache_clear()
+        forget_files()
 
 
 def describe(error: BaseException, with_line: bool = False) -> str:

@@ -156,7 +156,7 @@ class Prepared:
     others: tuple[Prepared, ...] = ()
     """The other paths, in the order of their numbers."""
     always_raises: bool = False
-    guessed: tuple[str, ...] = ()
+    guessed: tuple[str, ...] | None = None
     """See `Probed.guessed`."""
 
     @property

@@ -31,6 +31,7 @@ _ROW_SPAN = 1 << 18
 _FEW_CALLS = 1 << 11
 # Whole calls by default: about two seconds' worth.
 _CALLS = defaultdict(lambda: 1 << 11, vmap=1 << 18, numpy=1 << 15, torch=1 << 13, slow=1 << 8)
+_BRIEFER = 16  # times fewer points for a loss in a scan
 _EDGE_SHARE = 32  # one part in
 
 
@@ -79,7 +80,8 @@ def plan(
         made,
         tasks=lambda: itertools.chain(first, made.tasks(), *others),
         searches_others=True,
-        sweeps_peaks=sweep.is_interpolable(case) and not (made.exhaustive or settings.points),
+        sweeps_peaks=sweep.is_interpolable(case)
+        and not (made.exhaustive or settings.points or settings.brief),
         heat_map=cheap
         and settings.illustrated
         and (settings.points or DEFAULT_POINTS) >= DEFAULT_POINTS,
@@ -105,6 +107,8 @@ def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Pla
             case, file, labels or ((0.0, 1.0) if case.expected.function.labelled else (0.0,))
         )
     budget, why = (settings.points, "") if settings.points else _default_budget(prepared)
+    if settings.brief and not settings.points:
+        budget = max(budget // _BRIEFER, min(budget, 1 << 12))
     if case.expected.function.rows:
         if settings.exhaustive:
             raise LossprobeError("--exhaustive is for elementwise functions; rows are searched")
@@ -284,7 +288,9 @@ def _whole_calls(prepared: Prepared, settings: Settings) -> Plan:
         )
     budget = _CALLS["vmap" if convention.vmap else convention.library]
     budget = _CALLS["slow"] if prepared.always_raises or not case.expected.function.own else budget
-    budget = settings.points or budget
+    budget = settings.points or (
+        max(budget // _BRIEFER, min(budget, 1024)) if settings.brief else budget
+    )
     shapes = ("x".join(str(size) for _, size in sizes) for sizes in case.sizes)
     axes = "x".join(axis for axis, _ in case.sizes[0])
     remarks = (f"{axes} of {', '.join(shapes)}",) if axes else ()

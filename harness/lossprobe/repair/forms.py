@@ -47,6 +47,7 @@ OPERATORS = {
     "at_least": "{0} >= {1}",
     "less": "{0} < {1}",
     "at_most": "{0} <= {1}",
+    "log_number": "$math.log({0})",
     "unless_zero": "{1} if {0} else 0",
 }
 _F = "torch.nn.functional"

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from lossprobe.repair import forms
 from lossprobe.repair.files import SourceFile, imports_in
-from lossprobe.repair.rewriting import CAREFUL
-from lossprobe.repair.terms import Term, applied, filled, literal, parsed
+from lossprobe.repair.rewriting import CAREFUL, is_array
+from lossprobe.repair.terms import OPERATORS, Term, applied, filled, literal, parsed
 
 _DEFAULTS = re.compile(r", (dim|axis)=None|, keepdims?=False")
 
@@ -84,6 +84,12 @@ class Printer:
         """With only such operations as the library has, and calls to helpers."""
         arguments = [self.lowered(argument, helpers) for argument in term.arguments]
         operation, careful = term.operation, helpers and term.value == CAREFUL
+        signed = any(argument.operation == "negative" for argument in arguments)
+        if signed and operation == "source" and isinstance(term.value.node, ast.BinOp):
+            operation = OPERATORS.get(type(term.value.node.op), "")
+            if operation in ("add", "subtract", "multiply", "divide"):  # so that signs cancel
+                return applied(operation, *arguments)
+            operation = "source"
         if operation in ("source", "name", "literal", "variable", "keywords", "helper"):
             return term.with_arguments(arguments)
         helper, own = forms.HELPERS.get(operation), operation in self._calls
@@ -99,6 +105,8 @@ class Printer:
         needs_axis = (self._library, operation) == ("torch", "logsumexp")
         if needs_axis and arguments[1].key == literal(None).key:
             arguments[:2] = Term("flatten", (arguments[0],)), literal(0)
+        if operation == "log" and not is_array(arguments[0]):  # torch.log takes no Python number
+            operation = "log_number"
         if own or operation in forms.OPERATORS:
             return applied(operation, *arguments)
         if not plain:
@@ -116,7 +124,7 @@ class Printer:
             arguments, keywords = [*arguments, *rest.arguments], [*keywords[1:], *rest.value]
         if term.operation == "negative" and arguments[0].operation in ("multiply", "divide"):
             first, second = arguments[0].arguments
-            return part_text(Term(arguments[0].operation, (Term("negative", (first,)), second)))
+            return part_text(Term(arguments[0].operation, (applied("negative", first), second)))
         if term.operation == "helper":
             template = f"{self._helper(term.value)}(...)"
         else:

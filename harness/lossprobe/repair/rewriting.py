@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lossprobe.repair import rules
 from lossprobe.repair.matching import Matcher
-from lossprobe.repair.terms import Term, applied, literal, summands, total
+from lossprobe.repair.terms import Term, applied, factors, literal, summands, total
 
 OFF, PLAIN, CAREFUL = range(3)
 """How a site is written: as it was, with the library's own operations, or with longer forms."""
@@ -68,6 +68,11 @@ def _is_log_probability(term: Term) -> bool:
     return False
 
 
+def _has_floor(term: Term) -> bool:
+    term = term.resolved
+    return term.operation == "maximum" and any((it.number or 0) > 0 for it in term.arguments)
+
+
 def is_array(term: Term) -> bool:
     """Whether it depends on anything that was not seen to be a Python number."""
     term = term.resolved
@@ -87,6 +92,8 @@ _MATCHER = Matcher(
         "c": lambda term: term.number == 0 and term.resolved.operation != "literal",
         "g": lambda term: (term.number or 0) > 0 and bool((term.number or 0) % 1),
         "v": is_array,
+        "s": lambda term: is_array(term) and not factors(term).negative,
+        "w": lambda term: is_array(term) and not _has_floor(term),
         "y": _is_log_probability,
     }
 )

@@ -2,7 +2,8 @@
 
 A variable stands for any term, except: `e` and `f` have a stable logarithm by `LOGARITHMS`, as has
 `1 + u`; `m` is a boolean mask; `c` is a Python number, and `g` one that is not whole; `v` is an
-array; `y` is a log-probability. A reduction takes its axis and whether it keeps it.
+array, `s` one with no sign in front, and `w` one with no floor; `y` is a log-probability.
+A reduction takes its axis and whether it keeps it.
 """
 
 from typing import NamedTuple
@@ -121,10 +122,11 @@ AT_SINGULARITIES: dict[Rule, tuple[str, ...]] = {
         "Where an arc cosine is taken of 1 or -1, the gradient through it is now 0.",
     ): ("nan", "overflow", "undefined"),
     Rule("v * log(a)", "v * log(where((v == 0) & (a == 0), 1.0, a))"): ("nan", "undefined"),
+    Rule("v * log1p(a)", "v * log1p(where((v == 0) & (a == -1), 0.0, a))"): ("nan", "undefined"),
     Rule("v * y", "v * where(v == 0, 0.0, y)"): ("nan", "infinite-input"),
     Rule("c * y", "unless_zero(c, c * y)"): ("infinite-input",),
-    Rule("exp(a - v)", "exp(a - where(v == -infinity(), 0.0, v))"): ("infinite-input",),
-    Rule("a / v", "a / where((a == 0) & (v == 0), 1, v)", "It gives 0 for 0 / 0."): (
+    Rule("exp(a - s)", "exp(a - where(s == -infinity(), 0.0, s))"): ("infinite-input",),
+    Rule("a / w", "a / where((a == 0) & (w == 0), 1, w)", "It gives 0 for 0 / 0."): (
         "nan",
         "undefined",
     ),

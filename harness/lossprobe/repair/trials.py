@@ -49,6 +49,9 @@ class Cost(NamedTuple):
     harmful: int
     harmful_witnesses: int
     hazards: int
+    infinite: int
+    """The bits of the count of failures at infinite inputs: a masked class can be mended, and a
+    logit of +inf cannot."""
     lossy: int
 
 
@@ -105,10 +108,12 @@ class Trials:
         ]
         faults: list[set[str]] = [set() for _ in self._targets]
         witnessed: list[set[str]] = []
+        infinite = 0
         outcomes = self._pool.map(task for *_, task in tasks)
         for (at, is_witness, task), tally in zip(tasks, outcomes, strict=True):
             found = _faults(task.case, tally)
             faults[at] |= found
+            infinite += tally.count(Kind.INFINITE_INPUT)
             witnessed += [found] * is_witness
         pairs = [*zip(self._targets, faults, strict=True)]
         self._seen[draft.overlay] = {
@@ -122,6 +127,7 @@ class Trials:
             sum(bool(found & HARMFUL) for found in witnessed),
             # A patch for real harm is not lengthened for inputs that its user may never meet.
             sum("hazard" in found for found in (*faults, *witnessed)) * (not self._harmful),
+            infinite.bit_length() * (not self._harmful),
             sum(bool(found - {"hazard"}) for found in faults),
         )
 

@@ -70,7 +70,12 @@ def _mends(before: Run, after: Run) -> bool:
         for found in (_counted(before.results), _counted(after.results))
     )
     harm = {entry for entry in old if entry[1] in HARMFUL}
-    return bool((harm or old) - new)
+    return bool((harm or old) - new) or (not harm and 2 * _infinite(after) < _infinite(before))
+
+
+def _infinite(run: Run) -> int:
+    """Masked classes are most of these points, and logits of +inf the rest."""
+    return sum(it.count for *_, it in _counted(run.results) if it.kind == "infinite-input")
 
 
 def _jobs(job: Job) -> list[Job]:
@@ -101,6 +106,7 @@ def fix(pool: Pool, job: Job, known: Run | None = None) -> Patch:
     if (loadable := _loadable(job.candidate)) is None:
         return Patch(before, reason=f"No patch: name {job.candidate.name} as file.py:name.")
     patch = _search(pool, jobs, loadable, before)
+    pool.renew()  # its workers hold a draft in place of the source
     for result in before.results:
         if patch.diff and any(_counted([result])):
             result.fix = patch.text

@@ -19,7 +19,7 @@ from lossprobe.calling.convention import Convention
 from lossprobe.calling.evidence import Evidence, Text
 from lossprobe.calling.graphs import capture_call
 from lossprobe.calling.required import CLASS_COUNT, WIDTH
-from lossprobe.catalog.signature import CLASSES, ROLES, Argument, Signature, is_given
+from lossprobe.catalog.signature import CLASSES, ROLES, Argument, Interval, Signature, is_given
 from lossprobe.errors import Uncaptured
 from lossprobe.graph.graph import Graph
 from lossprobe.run.trial_calls import TrialCalls
@@ -84,7 +84,7 @@ class Guesser:
         self._evidence = {
             name: Evidence((self._stated[name].role,), self._stated[name].bounds)
             if name in self._stated
-            else text.of(one, name != self._first)
+            else text.of(one, name == self._target)
             for name, one in parameters.items()
         }
 
@@ -123,8 +123,8 @@ class Guesser:
         usual = [
             _SIZES | {CLASSES: size} for size in self._text.counts()[:6] if size != CLASS_COUNT
         ]
-        # A window, as in SSIM, needs room.
-        return [_SIZES, *usual, _SIZES | {"H": 14, "W": 15}]
+        # A window, as in SSIM, needs room, and a batch may be split into views.
+        return [_SIZES, *usual, _SIZES | {"H": 14, "W": 15}, _SIZES | {"N": 12}]
 
     def _calls(self) -> Iterator[tuple[tuple[Choice, ...], dict[str, int]]]:
         layouts, sizings = self._layouts(), self._fixed_sizes()
@@ -147,7 +147,7 @@ class Guesser:
         said = [role for role in roles if not ROLES[role].continuous]
         floats = bool(roles) and ROLES[roles[0]].continuous
         if name == self._first:
-            return [Choice(0, "" if floats or not said else said[0], full)]
+            return [Choice(0, "", full)]
         shapes = [
             (0, full),
             (1, rest),
@@ -196,14 +196,17 @@ class Guesser:
             )
             return "probs" if unfit else found
 
+        def bounds(name: str, choice: Choice) -> Interval | None:
+            if not choice.role or name in self._stated:
+                return self._evidence[name].bounds
+            counted = CLASSES in choices[self._names.index(self._first)].axes
+            return (0.0, sizes[CLASSES] - 1.0) if choice.role == "index" and not counted else None
+
         return tuple(
             Argument(
-                name,
-                role(name, choice),
-                tuple(str(sizes[axis]) for axis in choice.axes),
-                self._evidence[name].bounds if not choice.role or name in self._stated else None,
+                name, role(name, it), (*(str(sizes[axis]) for axis in it.axes),), bounds(name, it)
             )
-            for name, choice in zip(self._names, choices, strict=True)
+            for name, it in zip(self._names, choices, strict=True)
         )
 
     def _works(self, convention: Convention, block: Block, choices: Sequence[Choice]) -> bool:
@@ -293,13 +296,16 @@ class Guesser:
         if "logits" in said and len(said) > 1 and name == self._first:  # "logits or probabilities"
             said.sort(key=lambda role: (role == "logits") != exponentiated)
         for role in said:
-            if role != "index" and not (exponentiated and role in ("probs", "simplex")):
+            fits = ROLES[role].continuous or (role != "index" and name != self._first)
+            if fits and not (exponentiated and role in ("probs", "simplex")):
                 yield "simplex" if role == "probs" and rows else role, True
         if self._evidence[name].bounds:
             yield "real", True
         if exponentiated and family not in ("regression", "vectors"):
             yield "real" if family == "counts" else "logits", True
         if name == self._target:
+            first = self._names.index(self._first)
+            argument = convention.signature[self._names.index(name)]
             if family == "counts":
                 yield "count", True
             elif family == "margin" and len(self._names) == 2:
@@ -311,6 +317,8 @@ class Guesser:
                 "log-probs",
             ):
                 yield "simplex" if rows or predicted == "simplex" else "binary", True
+            elif family == "vectors" and argument.axes != convention.signature[first].axes:
+                yield "binary", True
             yield predicted, self._first not in guessed
         elif family in _PREDICTED and (name == self._first or _PREDICTED[family] != "probs"):
             yield _PREDICTED[family], True

@@ -133,7 +133,10 @@ def _identify(pool: Pool, job: Job, function: Function | None, fingerprinted: bo
         known = _probe(pool, job, function, fingerprinted)
     except Uncatalogued as why:
         assert isinstance(why.nearest, Probed)
-        if not _takes_arrays(why.nearest.convention):
+        if (
+            why.nearest.convention.library == "math"
+            or why.nearest.convention.label_type == "dataset"
+        ):
             raise
         return [by_signature(_as_whole(why.nearest) if why.nearest.declared else ())]
     except CallNotFound:

@@ -92,7 +92,7 @@ def conclude(
         )
         for label_class in range(LABEL_CLASSES)
     )
-    untested = [*prepared.untested, *_set_aside_guesses(findings, prepared.guessed, settings)]
+    untested = [*prepared.untested, *_set_aside_guesses(findings, prepared, settings)]
     verdict: Verdict = next(
         (finding.verdict for finding in findings if finding.sets_verdict), "accurate"
     )
@@ -143,18 +143,24 @@ def conclude(
 
 
 def _set_aside_guesses(
-    findings: list[Finding], guessed: tuple[str, ...], settings: Settings
+    findings: list[Finding], prepared: Prepared, settings: Settings
 ) -> list[str]:
-    """A failure at inputs that the loss may never be given is neither an alarm nor a pass."""
+    """A failure at inputs that the loss may never be given is neither an alarm nor a pass.
+
+    Where the call was worked out, an exception most likely refuses an input on purpose.
+    """
+    if prepared.guessed is None:
+        return []
     failing = [
         finding
         for finding in findings
-        if guessed and finding.sets_verdict
+        if finding.sets_verdict and (prepared.guessed or finding.kind == "exception")
         if finding.verdict != "lossy" or settings.fail_on == "lossy" or settings.baselined
     ]
     for finding in failing:
         finding.reach = "extreme"
-    flags = " ".join(f"--takes '{text}'" for text in guessed)
+    takes = prepared.guessed or prepared.case.expected.function.takes
+    flags = " ".join(f"--takes '{text}'" for text in takes)
     return [
         f"it fails ({finding.kind}), but only on a guessed role: say {flags}, or the true role"
         for finding in failing[:1]

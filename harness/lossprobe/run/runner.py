@@ -43,7 +43,7 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> tuple[Run, list[Settings]]:
                 bar.update(max(min(share, end - bar.n), 0))
 
             try:
-                _run_job(pool, job, run, advance)
+                run_job(pool, job, run, advance)
             except FatalError:
                 raise
             except LossprobeError as error:
@@ -69,7 +69,7 @@ def add_skipped(run: Run, job: Job, skipped: Sequence[Skipped], measured: bool) 
         (run.errors if part.undecided else run.skipped).append(part)
 
 
-def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object]) -> None:
+def run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object]) -> None:
     settings, before = job.settings, len(run.results)
     if job.candidate.pickled is None:
         check_name(job.candidate.name)

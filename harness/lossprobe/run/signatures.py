@@ -60,7 +60,7 @@ class ReadSignature:
                 f"--takes names {unknown[0]}, and the loss takes {', '.join(parameters)}"
             )
         call = read_example(hints.example, hints, [*parameters]) if hints.example else None
-        trials, guessed = _Trials(self.candidate, self.timeout, call), tuple[str, ...]()
+        trials, guessed = _Trials(self.candidate, self.timeout, call), None
         stated = {argument.name: argument for argument in (*self.known, *hints.takes)}
         arrays = array_parameters(parameters, stated) or {
             name: Parameter(name, Parameter.POSITIONAL_ONLY) for name in stated or ("x0", "x1")
@@ -97,13 +97,7 @@ class ReadSignature:
             batched=False,
             dtypes=(probed_dtype,) if call else None,
             sizes=trials.sizes,
-            guessed=(
-                *(
-                    str(one)
-                    for one in convention.signature or function.signature
-                    if one.name in guessed
-                ),
-            ),
+            guessed=guessed and (*(str(one) for one in function.signature if one.name in guessed),),
         )
 
 

@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lossprobe.errors import InternalError, LossprobeError
+from lossprobe.loading import scripts
 from lossprobe.workers.guard import PAGE_BYTES, guard
 
 _PR_SET_PDEATHSIG = 1
@@ -32,6 +33,8 @@ def serve(page_path: str) -> None:
         guard.page = memoryview(mmap.mmap(file.fileno(), PAGE_BYTES)).cast("d")
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
+    if scripts.REFUSES_TRAINING in os.environ:
+        scripts.refuse_training()
 
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()

@@ -80,6 +80,8 @@ class Torch(Adapter):
             owner.to(self.device, getattr(torch, format.name))
 
     def vmap(self, loss: Loss) -> Loss:
+        # An operation with no batching rule would loop, at the cost of as many single calls.
+        torch._C._functorch._set_vmap_fallback_enabled(False)
         mapped: Loss = torch.func.vmap(loss)
         return mapped
 

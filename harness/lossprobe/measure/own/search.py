@@ -108,7 +108,7 @@ def searches(case: Case, budget: int, seed: int) -> Iterator[CallSearch | LargeC
     for at, sizes in enumerate(large):
         yield LargeCalls(case, sizes, (seed, 1, at))
     budget -= LARGE_TURNS * len(large)
-    for at, (sizes, share) in enumerate(zip(small, _SHARES, strict=False)):
+    for at, (sizes, share) in reversed([*enumerate(zip(small, _SHARES, strict=False))]):
         entries = sum(math.prod(shape_of(one, dict(sizes))) for one in signature)
         points = int(budget * share / sum(_SHARES[: len(small)]) * min(1, 64 / entries))
         pieces = -(-points // _SPAN)

@@ -1,0 +1,1 @@
+"""Finds the losses of a repository or package, and checks each."""
