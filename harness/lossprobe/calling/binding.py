@@ -164,7 +164,7 @@ def bind(
         elif method and _ignores_self(getattr(found, method)):
             arguments, built_from, selfless = None, None, True
         else:
-            raise LossprobeError(f"{text} needs arguments to be built: pass {_flags(missing)}")
+            raise CallNotFound(f"{text} needs arguments to be built: pass {_flags(missing)}")
     elif "reduction" in offered and isinstance(getattr(found, "reduction", None), str):
         found = copy.copy(found)
         found.reduction = set_reduction = offered.pop("reduction")

@@ -76,6 +76,6 @@ def _first_choice(name: str, owner: Any) -> Any:
         rf"\b{name}\b[^\n]*?:[^'\"]{{0,80}}?['\"](\w+)['\"]",
         rf"\b{name} (?:==|in) \W*(\w+)['\"]",
     )
-    texts = inspect.getdoc(owner) or "", source
+    texts = f"{inspect.getdoc(owner)}\n{getattr(owner, '__init__', None).__doc__}", source
     found = (re.search(pattern, text) for pattern, text in zip(patterns, texts, strict=True))
     return next((match[1] for match in found if match), Parameter.empty)

@@ -7,6 +7,7 @@ what the other arrays hold. A role that only the trial calls suggest is a guess.
 import contextlib
 import itertools
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from inspect import Parameter
@@ -26,7 +27,7 @@ from lossprobe.run.trial_calls import TrialCalls
 from lossprobe.scoring.example import Block, Example
 
 MOST_ARRAYS = 12
-_MOST_TRIALS = 500  # for each library
+_MOST_TRIALS, _MOST_SECONDS = 500, 10  # for each library; JAX compiles anew for each shape
 _SIZES = {"N": 4, CLASSES: CLASS_COUNT, "T": 5, "H": 6, "W": 7, "D": WIDTH, "1": 1, "4": 4}
 """All different, so that a wrong shape seldom broadcasts."""
 _LAYOUTS = {
@@ -91,6 +92,7 @@ class Guesser:
     def guess(self) -> Guess | None:
         """None if no call works; the trials then hold the failures."""
         for library in self._trials.libraries():
+            deadline = time.process_time() + _MOST_SECONDS
             for choices, sizes in itertools.islice(self._calls(), _MOST_TRIALS):
                 convention = Convention(
                     library,
@@ -102,7 +104,7 @@ class Guesser:
                     return self._with_roles(
                         self._trials.plainest(convention, block), choices, sizes
                     )
-                if library in self._trials.foreign:
+                if library in self._trials.foreign or time.process_time() > deadline:
                     break
         return None
 
@@ -162,6 +164,7 @@ class Guesser:
             found = []
         for turn, role in enumerate(said):
             types = ("int64",) if role == "index" else ("", "int64", "bool")
+            turn += 3 * (role == "index" and rest == full)  # there are no classes to point at
             found += [
                 Choice(
                     turn + floats + (axes != rest if role == "index" else cost) + bool(kind),

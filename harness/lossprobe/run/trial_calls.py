@@ -1,5 +1,6 @@
 """Whole calls that may well fail, made to learn how a loss wants to be called."""
 
+import re
 import sys
 from dataclasses import replace
 
@@ -87,15 +88,14 @@ class TrialCalls:
 
     @property
     def cause(self) -> str:
-        """A slip in the code comes first; an error of the wrong library says the least."""
-        return min(
-            self.failures,
-            key=lambda text: (
-                not text.startswith(_SLIPS),
-                text.startswith(("TypeError", "AttributeError")),
-            ),
-            default="it gives no finite result",
-        )
+        """A slip in the code comes first, and then the error that came furthest into it."""
+
+        def rank(text: str) -> tuple[bool, int, bool]:
+            line = re.search(r":(\d+)\)$", text)
+            miscalled = text.startswith(("TypeError", "AttributeError"))
+            return not text.startswith(_SLIPS), -int(line[1]) if line else 0, miscalled
+
+        return min(self.failures, key=rank, default="it gives no finite result")
 
     @property
     def has_slip(self) -> bool:
