@@ -24,6 +24,9 @@ CAMPAIGNS = "tests/campaigns/test_campaigns.py::test_"
 RESTART = f"{CAMPAIGNS}a_sweep_finds_what_search_missed_and_a_change_of_code_starts_over"
 CALLER = "tests/calling/test_caller.py"
 
+OPERATIONS, GRAPHS = "tests/graph/test_operations.py", "tests/graph/test_random_graphs.py"
+CAPTURE, REWRITES = "tests/backends/test_numpy_capture.py", "tests/repair/test_rules.py"
+
 CAUGHT = re.compile(r"assert |AssertionError|self-check failed|DID NOT RAISE")
 DOES_NOT_RUN = re.compile(r"(Syntax|Indentation|Name|Import|Typing|Type|Attribute)Error|numba\.")
 
@@ -40,6 +43,20 @@ FAULTS = {
         ("where(got != got, Kind.OK, Kind.SWALLOWED_NAN)", "Kind.OK", KINDS),
         ("(abs(x) < limits.flushed_below)", "(abs(x) < limits.smallest_normal)", KINDS),
     ],
+    "backends/numpy/functions.py": [
+        ("else np.minimum(value, high, out=out)", "else np.maximum(value, high, out=out)", CAPTURE),
+        ("np.sqrt(np.sum(x * x, axis,", "np.sqrt(np.sum(x * x * x * x, axis,", CAPTURE),
+    ],
+    "graph/operations.py": [
+        ("-less_one / (2 + less_one)", "-less_one / (2 - less_one)", f"{OPERATIONS} -k tanh"),
+        ("power - 1 if exact", "power if exact", GRAPHS),
+    ],
+    "graph/exact.py": [
+        ("choices[2 if x > 0 else 0 if x < 0", "choices[0 if x > 0 else 2 if x < 0", GRAPHS)
+    ],
+    "graph/graph.py": [("key = key * new.size + argument.ids", "key = key + argument.ids", GRAPHS)],
+    "repair/rules.py": [("-> -2 * log_cosh(x)", "-> -log_cosh(x)", REWRITES)],
+    "repair/forms.py": [("range(19, 2, -1)", "range(12, 2, -1)", REWRITES)],
     "scoring/allowances.py": [("/ step) * 2 * half_ulp", "/ step) * half_ulp", KINDS)],
     "oracle/scorer.py": [
         ("& within_range(got, limits)", "", DAMAGES),

@@ -61,7 +61,7 @@ def test_without_write_the_diff_applies_and_the_file_stays(tmp_path):
 
 
 def test_what_no_rule_mends_is_left_alone_with_status_1(tmp_path):
-    source = "import numpy as np\ndef softplus(x):\n    return np.logaddexp(0, x) * np.where(x > 9, np.nan, 1)\n"
+    source = "from numpy import *\nsoftplus = lambda x: logaddexp(0, x) * where(x > 9, nan, 1)\n"
     (tmp_path / "l.py").write_text(source)
     done = cli("fix", "l.py:softplus", "--dtype=float32", "--points=2000", "--write", cwd=tmp_path)
     assert (done.returncode, "No patch" in done.stdout) == (1, True)

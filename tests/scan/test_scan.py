@@ -49,7 +49,7 @@ def test_worst_first_then_the_unjudged_and_no_bad_file_stops_the_rest(tmp_path):
     done = cli("scan", *FLAGS, "--out=r.sarif", cwd=tmp_path)
     assert (done.returncode, (tmp_path / "trained").exists()) == (1, False)
     judged, unjudged, _ = done.stdout.split("\n\n")
-    assert [line.split()[1:3] for line in judged.splitlines()][0] == [
+    assert judged.split()[1:3] == [
         "log_cosh_loss",
         "b/losses.py:3",
     ]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprobe.errors import Uncaptured
+from lossprobe.graph import compositions
 from lossprobe.graph.compositions import ELEMENTWISE
 from lossprobe.graph.graph import Graph, Ids, Site, Symbol
 from lossprobe.graph.operations import MARKERS, OPERATIONS
@@ -207,6 +208,24 @@ class Capture:
         graph.site = Site()
         self._marks["conditions"].append((Symbol(graph, ids) - values).ids)
         self._spread(before)
+
+    def pin_order(self, operand: Operand, indices: Array, axis: int, descending: bool) -> bool:
+        """For a sort that orders ties as it likes. Returns whether there were any.
+
+        Then the graph holds where these indices are in order; otherwise, where nothing ties.
+        """
+        graph, before = self.graph, len(self.graph.nodes)
+        graph.site, x = Site(), self.symbol(operand)
+        ordered = compositions.sort(x, axis, descending)[0].moved(np.moveaxis, axis, 0)
+        count = indices.shape[axis]
+        values = np.sort(operand.values.astype(np.float64) * (-1 if descending else 1), axis)
+        tied = bool((np.diff(np.moveaxis(values, axis, 0)[: count + 1], axis=0) == 0).any())
+        picked = x.moved(np.take_along_axis, indices, axis).moved(np.moveaxis, axis, 0)
+        leading = ordered[: count + 1]
+        condition = ordered[:count] - picked if tied else graph.zero(leading[1:] - leading[:-1])
+        self._marks["conditions"].append(condition.ids.ravel())
+        self._spread(before)
+        return tied
 
     def finish(self, outputs: Sequence[Operand]) -> Graph:
         """The first output is the loss, whose gradient is judged."""

@@ -157,14 +157,14 @@ def bind(
     ):
         arguments = take(found, catch_all=not isinstance(found, type) or _takes_anything(found))
         built_from = _parameters(found) or {}
-        arguments |= _usual(built_from, arguments, found, building=True)
-        if not (missing := _unfilled(built_from, arguments)):
-            found = found(**arguments)
-            text += f"({', '.join(_as_code(arguments))})"
-        elif method and _ignores_self(getattr(found, method)):
+        if method and _unfilled(built_from, arguments) and _ignores_self(getattr(found, method)):
             arguments, built_from, selfless = None, None, True
         else:
-            raise CallNotFound(f"{text} needs arguments to be built: pass {_flags(missing)}")
+            arguments |= _usual(built_from, arguments, found, building=True)
+            if missing := _unfilled(built_from, arguments):
+                raise CallNotFound(f"{text} needs arguments to be built: pass {_flags(missing)}")
+            found = found(**arguments)
+            text += f"({', '.join(_as_code(arguments))})"
     elif "reduction" in offered and isinstance(getattr(found, "reduction", None), str):
         found = copy.copy(found)
         found.reduction = set_reduction = offered.pop("reduction")

@@ -211,7 +211,9 @@ class Exact:
 
         kinks = self.balls(self._kinks, inputs) if by is not None and self._kinks else ()
         if by is not None and any(kink.is_finite() and kink.contains(0) for kink in kinks):
-            slopes = [self._one_sided(at, by, side) for side in inputs[by].sides]
+            # At the end of its role too: a slope of 0 is right for a clamp at 0, from either side.
+            sides = (1, -1) if inputs[by].sides else ()
+            slopes = [self._one_sided(at, by, side) for side in sides]
             slopes = [slope for slope in slopes if not math.isnan(slope)]
             if slopes:
                 return Truth(min(slopes), max(slopes))

@@ -46,6 +46,9 @@ def is_extreme(signature: Signature, block: Block, format: Format, whole: bool =
             elif whole and argument.role in (*_SIGNED, "boxes") and not argument.bounds:
                 outside |= (np.abs(flat) < SMALLEST_REAL) & (flat != 0)
             extreme |= outside.any(axis=1)
+            if argument.role == "boxes" and not argument.bounds:  # most losses ask for an area
+                corners = array.reshape(len(array), -1, 2, 2)
+                extreme |= (corners[:, :, 0] >= corners[:, :, 1]).any(axis=(1, 2))
     return extreme
 
 

@@ -1,30 +1,60 @@
 """Checks the losses that were found: each worker takes one after another."""
 
 import collections
+import contextlib
 import itertools
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lossprobe.calling.convention import Candidate
 from lossprobe.config import options
-from lossprobe.errors import InternalError, LossprobeError
+from lossprobe.errors import FatalError, InternalError, LossprobeError
 from lossprobe.loading.scripts import REFUSES_TRAINING
 from lossprobe.run.environment import describe_environment
 from lossprobe.run.job import Job
 from lossprobe.run.runner import error_of, progress_bar, run_job
 from lossprobe.scan.discover import Found, Loss
 from lossprobe.scan.state import IsReusable
-from lossprobe.workers.pool import Pool
+from lossprobe.workers.pool import Pool, Task
 from lossprobe.workers.quotas import affordable_workers
 from lossprobe_reports.model import Run, Skipped
 from lossprobe_reports.wording import printable
 
 DEFAULTS = {"dtype": ("float32",)}
+MOST_SECONDS = 180  # for one loss, its imports included
+
+
+class _LimitedPool(Pool):
+    """One worker, which is stopped when a loss has had its time."""
+
+    expired = False
+
+    @contextlib.contextmanager
+    def limited(self) -> Iterator[None]:
+        def expire() -> None:
+            self.expired = True
+            self.kill_busy()
+
+        timer = threading.Timer(MOST_SECONDS, expire)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            if self.expired:
+                self.expired = False
+                raise LossprobeError(
+                    f"it took over {MOST_SECONDS} s; `lossprobe check` has no such limit"
+                )
+
+    def _run(self, task: Task[Any]) -> Any:
+        if self.expired:
+            raise FatalError
+        return super()._run(task)
 
 
 def _job_for(loss: Loss, parsed: Mapping[str, Any]) -> Job:
@@ -52,7 +82,7 @@ def check_all(found: Found, parsed: Mapping[str, Any]) -> tuple[Run, dict[str, J
     size = min(jobs[0].settings.workers or affordable_workers(), len(losses)) if losses else 1
     lock = threading.Lock()
 
-    def work(pool: Pool) -> None:
+    def work(pool: _LimitedPool) -> None:
         pool.variables, last = {REFUSES_TRAINING: "1"}, None
         while True:
             with lock:
@@ -75,9 +105,9 @@ def check_all(found: Found, parsed: Mapping[str, Any]) -> tuple[Run, dict[str, J
     with (
         progress_bar(len(losses)) as bar,
         ThreadPoolExecutor(size) as threads,
-        ExitStack() as stack,
+        contextlib.ExitStack() as stack,
     ):
-        pools = [stack.enter_context(Pool(1)) for _ in range(size)]
+        pools = [stack.enter_context(_LimitedPool(1)) for _ in range(size)]
         stack.callback(waiting.clear)  # at an interrupt, before the pools close
         list(threads.map(work, pools))
     run = Run(
@@ -90,12 +120,14 @@ def check_all(found: Found, parsed: Mapping[str, Any]) -> tuple[Run, dict[str, J
     return run, {job.candidate.name: job for job in jobs}
 
 
-def _check(pool: Pool, loss: Loss, job: Job, run: Run) -> Job:
+def _check(pool: _LimitedPool, loss: Loss, job: Job, run: Run) -> Job:
     """Returns the job as a later check should have it."""
     try:
-        run_job(pool, job, run, lambda _: None)
+        with pool.limited():
+            run_job(pool, job, run, lambda _: None)
     except Exception as error:  # not even a fault of ours may stop the rest
         run.results.clear()
+        run.errors.clear()
         run.errors.append(
             error_of(job, error if isinstance(error, LossprobeError) else InternalError.of(error))
         )

@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import pickle
+import sys
+import time
 import uuid
 from typing import Any
 
@@ -14,7 +16,9 @@ from lossprobe.workers import machine
 from lossprobe.workers.pool import Pool, Task
 
 _CONNECT_SECONDS = 10
-_AHEAD = 2  # tasks in flight for each Dask thread, to hide the round trip
+_FIRST_WORKER_SECONDS = 600  # a cluster that scales up must first be given a machine
+_MOST_IN_FLIGHT = 1024
+_RECOUNT_SECONDS = 5
 
 
 class ClusterError(FatalError):
@@ -65,7 +69,7 @@ class ClusterPool(Pool):
                 self._client = opened.enter_context(
                     distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
                 )
-                self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+                self._await_a_worker()
                 self._client.register_plugin(_Outpost(parcels, packages), self._name)
                 opened.callback(self._client.unregister_worker_plugin, self._name)
                 machines = self._client.run(_describe, self._name)
@@ -76,9 +80,21 @@ class ClusterPool(Pool):
             self._machine = next(iter(machines.values()))
             for described in machines.values():
                 self._require_alike(described)
-            super().__init__(_AHEAD * sum(self._client.nthreads().values()))
+            super().__init__(1, _MOST_IN_FLIGHT)
+            self._recount()
             self._opened = opened.pop_all()
         self.environment = self._machine
+
+    def _await_a_worker(self) -> None:
+        """With a task pending, since an adaptive cluster grows only for work."""
+        if not self._client.nthreads():
+            print("lossprobe: waiting for the cluster's first worker", file=sys.stderr)
+            self._client.submit(int, pure=False).result(_FIRST_WORKER_SECONDS)
+
+    def _recount(self) -> None:
+        """So that workers that join get tasks too."""
+        self.size = max(sum(self._client.nthreads().values()), 1)
+        self._counted = time.monotonic()
 
     def _require_alike(self, other: dict[str, str]) -> None:
         names = (self._machine.keys() | other.keys()) - {"cpu"}
@@ -117,6 +133,8 @@ class ClusterPool(Pool):
             self._futures.add(future)
         try:
             described, outcome = future.result()
+            if time.monotonic() > self._counted + _RECOUNT_SECONDS:
+                self._recount()
         except Exception as error:
             raise ClusterError(f"the Dask cluster lost a task: {error!r}") from error
         finally:

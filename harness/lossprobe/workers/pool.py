@@ -22,7 +22,7 @@ class Task[Outcome](Protocol):
 class Pool:
     """Up to `size` workers, each started when it is first needed."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, in_flight: int | None = None) -> None:
         self.size = size
         self.environment: dict[str, str] = {}
         """Where it differs from this process's own."""
@@ -30,7 +30,7 @@ class Pool:
         """Environment variables for its workers."""
         self._folder = tempfile.TemporaryDirectory(prefix="lossprobe-")
         self.scratch = Path(self._folder.name)
-        self._threads = ThreadPoolExecutor(size)
+        self._threads = ThreadPoolExecutor(in_flight or size)
         self._lock = threading.Lock()
         self._idle: list[Process] = []
         self._busy: set[Process] = set()
@@ -90,7 +90,7 @@ class Pool:
         try:
             while True:
                 # A bounded window keeps memory flat however many tasks there are.
-                for task in itertools.islice(remaining, 8 * self.size - len(pending)):
+                for task in itertools.islice(remaining, max(8 * self.size - len(pending), 0)):
                     pending.append(self._threads.submit(self._run, task))
                 if not pending:
                     return

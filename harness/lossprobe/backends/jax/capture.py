@@ -151,7 +151,10 @@ class _Interpreter:
             return [*moved] if primitive.multiple_results else [moved]
 
     def _scan(self, params: Any, arguments: list[Value]) -> list[Value]:
-        fixed, carried = params["num_consts"], params["num_carry"]
+        if "ft_in" in params:  # from JAX 0.12
+            fixed, carried, _ = map(len, params["ft_in"].unpack())
+        else:
+            fixed, carried = params["num_consts"], params["num_carry"]
         carry, order, rounds = (
             arguments[fixed : fixed + carried],
             -1 if params["reverse"] else 1,

@@ -134,7 +134,10 @@ def record(
 
             return build
 
-        return [step(part(at), first, kernel=name, at=at) for at in range(2)]
+        values = step(part(0), first, kernel=name)
+        if name == "topk" and capture.pin_order(first, results[1], axes, bool(descending)):
+            return [values, None]
+        return [values, step(part(1), first, kernel=name, at=1)]
     if name in _RUNNING:
         return [
             step(

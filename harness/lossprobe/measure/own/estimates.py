@@ -13,6 +13,7 @@ from lossprobe_reports.model import MATERIAL_SHARE
 
 _SAME_LIMIT = 2.0**-24
 _DIFFERENCE = 2.0**-12  # of the rounding of an input: small enough to give its slope
+_MOST_COLUMNS, _SIGN_PATTERNS = 256, 16
 
 
 class Estimate(NamedTuple):
@@ -81,6 +82,22 @@ class Estimator:
         steep = np.maximum(-low, high) > size**-0.25
         balls.radius[rows] = np.where(steep & (high - low > 1), np.nan, above.radius + below.radius)
 
+    def between_sides(self, rows: Integers, columns: Integers, got: Floats) -> Array:
+        """Whether each slope lies between those on the two sides of its own input.
+
+        Where several inputs tie, one direction for all of them shows only some of the slopes.
+        """
+        inputs, size = self._inputs[rows], 2.0 ** -(self._format.precision + 12)
+        own = np.arange(len(rows)), np.flatnonzero(self._predicted)[columns]
+        steps, ends = np.zeros(inputs.shape), []
+        for way in (1, -1):
+            steps[own] = way * size * np.where(inputs[own] == 0, 1, np.abs(inputs[own]))
+            head, _, radius = self._program.run(inputs, steps)["outputs"].at((own[0], columns))
+            ends.append(np.where((radius < size) & (np.abs(head) < size**-0.25), head, np.nan))
+        low, high = np.fmin(*ends), np.fmax(*ends)
+        slack = MATERIAL_SHARE / 2
+        return np.asarray((got >= low - slack) & (got <= high + slack))
+
     def _take_limits(self, balls: Balls, rows: Integers, movable: Array) -> None:
         far, near = (self._moved(rows, movable, size) for size in (2.0**-80, -(2.0**-160)))
         gap = np.abs(far.head - near.head) + far.radius + near.radius
@@ -120,12 +137,21 @@ class Estimator:
         roundings = np.where(self._soft, np.where(inputs < 0.5, 2, -2) * half_ulp, roundings)
         roundings[(inputs == 0) | (inputs == 1) | np.isinf(inputs)] = 0
         usual, total = marks["outputs"], np.zeros(got.shape)
-        for column in np.flatnonzero(self._continuous & roundings.any(axis=0)):
-            steps = np.zeros(inputs.shape)
-            steps[:, column] = roundings[:, column] * _DIFFERENCE
-            moved = self._program.run(inputs, steps)["outputs"]
+        varied = self._continuous & roundings.any(axis=0)
+        # For many inputs, the sum of n effects is at most sqrt(n) times their root sum of squares,
+        # which is the root mean square of the effect of random signs.
+        sampled = self._continuous.sum() > _MOST_COLUMNS
+        patterns = (
+            np.random.default_rng(0).choice([-1.0, 1.0], (_SIGN_PATTERNS, len(varied))) * varied
+            if sampled
+            else np.flatnonzero(varied)[:, None] == np.arange(len(varied))
+        )
+        for pattern in patterns:
+            moved = self._program.run(inputs, roundings * pattern * _DIFFERENCE)["outputs"]
             change = np.abs((moved.head - usual.head) + (moved.tail - usual.tail))
-            total += np.where(moved.valid & usual.valid, change, 0) / _DIFFERENCE
+            change = np.where(moved.valid & usual.valid, change, 0) / _DIFFERENCE
+            total = np.hypot(total, change) if sampled else total + change
+        total *= np.sqrt(varied.sum() / _SIGN_PATTERNS) if sampled else 1
         if marks["kinks"].head.size:
             rough = self._program.run(inputs, None, 2 * half_ulp)
             tied = (marks["kinks"].head == 0) & (marks["kinks"].radius == 0)
@@ -138,4 +164,4 @@ class Estimator:
     @property
     def cost_of_allowance(self) -> int:
         """In evaluations."""
-        return int(self._continuous.sum()) + 2
+        return min(int(self._continuous.sum()), _MOST_COLUMNS) + 2

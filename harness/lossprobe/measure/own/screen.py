@@ -136,7 +136,7 @@ class OwnScreen:
     ) -> Rated:
         assert isinstance(self._truth, OwnTruth)
         expected, format, formulas = self._expected, self._expected.format, self._truth.formulas
-        estimator = Estimator(formulas, formulas.view(graph, inputs), format)
+        estimator = Estimator(formulas, view := formulas.view(graph, inputs), format)
         balls, width, plain = estimator.estimate()
         self._check(graph, inputs, balls, plain)
         head, tail, radius = (part[:, : got.shape[1]] for part in balls)
@@ -183,15 +183,16 @@ class OwnScreen:
         )
         best, worst = (rate(expected, misses, 0.0, formula.divisor) for misses in bounds)
         suspects = np.flatnonzero(worst == Kind.WRONG_VALUE)
-        if weighs and len(suspects):
-            affordable = max(_ALLOWANCES * len(got) // estimator.cost_of_allowance, 32)
+        affordable = max(_ALLOWANCES * len(got) // estimator.cost_of_allowance, 32)
+        best[suspects] = Kind.UNDECIDED if weighs else best[suspects]
+        # Once one is wrong beyond its allowance, the others could not change the verdict.
+        while weighs and len(suspects) and not (best == Kind.WRONG_VALUE).any():
             weighed = np.unique(rows[suspects])[: affordable if expected.function.whole else None]
             allowances = estimator.allowances(
                 weighed, np.empty((len(weighed), balls.head.shape[1]))
             )
-            known = suspects[rows[suspects] <= weighed[-1]]
+            known, suspects = np.split(suspects, [(rows[suspects] <= weighed[-1]).sum()])
             allowed = allowances[np.searchsorted(weighed, rows[known]), columns[known]]
-            best[suspects] = Kind.UNDECIDED
             for outcome, misses in zip((best, worst), bounds, strict=True):
                 outcome[known] = rate(expected, misses.at(known), allowed, formula.divisor)
         harmless = (
@@ -203,6 +204,14 @@ class OwnScreen:
         # A slope between the two sides of a kink is held to them only by the enclosures.
         unsure = np.isnan(radius[at]) | (~plain[rows] & (worst == Kind.WRONG_VALUE) & weighs)
         kinds[at] = np.where(unsure, Kind.UNDECIDED, settled)
+        if (
+            formulas.order
+            and view.graph is graph
+            and len(tied := np.flatnonzero(unsure & ~plain[rows]))
+        ):
+            pairs = rows[tied], columns[tied]
+            right = estimator.between_sides(*pairs, got[pairs])
+            kinds[pairs[0][right], pairs[1][right]] = Kind.HARMLESS
         undecided = kinds == Kind.UNDECIDED
         errors = np.where(undecided, _SUSPECT * (valid & (shares > MATERIAL_SHARE / 2)), errors)
         errors[kinds == Kind.HARMLESS] = 0
@@ -248,7 +257,12 @@ class OwnScreen:
         for row in rows.tolist():
             point = self._case.point(Example.at(block, row))
             outputs = np.argsort(-stakes[row], kind="stable")[: int((stakes[row] > 0).sum())]
-            for output in outputs[: _OUTPUTS_AN_APPEAL if own and len(got) > 1 else 32].tolist():
+            # The ties of a large call give thousands of outputs that differ in nothing.
+            alike = got[row, outputs] + 1j * rated.truths[row, outputs]
+            merges = own and len(got) == 1 and len(outputs) > 32
+            firsts = np.sort(np.unique(alike, return_index=True)[1]) if merges else slice(None)
+            chosen = outputs[firsts][: _OUTPUTS_AN_APPEAL if own and len(got) > 1 else 32]
+            for output in chosen.tolist():
                 if budget <= 0:
                     return
                 tried = point._replace(
@@ -262,6 +276,9 @@ class OwnScreen:
                 )
                 if score.kind != Kind.UNDECIDED:
                     rated.kinds[row, output], rated.errors[row, output] = score.kind, score.error
+                    if merges and score.kind == Kind.OK:
+                        same = outputs[alike == got[row, output] + 1j * rated.truths[row, output]]
+                        rated.kinds[row, same], rated.errors[row, same] = Kind.HARMLESS, 0
                 elif rated.kinds[row, output] == Kind.UNDECIDED and not extreme[row]:
                     self._undecidable = True
                 if score.kind in (*MATERIAL, *NO_LIMIT):  # the example is settled
