@@ -106,7 +106,7 @@ def assert_fault_is_found(case):
 
 def assert_replays(found):
     _, *arguments = shlex.split(found.replay)
-    done = cli(*arguments)
+    done = cli(*arguments, "--verbose")
     assert done.returncode == 1, done.stdout + done.stderr
     assert f"  {found.kind}" in done.stdout
 

@@ -21,13 +21,13 @@ from lossprobe.run.job import Job
 from lossprobe.run.pools import open_pool
 from lossprobe.run.runner import run_jobs
 from lossprobe.workers.pool import Pool
-from lossprobe_reports import terminal, wording
+from lossprobe_reports import comparison, terminal, wording
 from lossprobe_reports.explanation import Explanation
 from lossprobe_reports.model import Finding, Result, Run
 from lossprobe_reports.patch import Patch
 
 type CandidateLike = str | Callable[..., Any]
-_SHOW_PATCHES = (".html", ".md")
+SHOW_PATCHES = (".html", ".md")
 
 
 class Options(TypedDict, total=False):
@@ -95,15 +95,20 @@ class Report:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """In the format that the extension names. For a page, it first seeks the patches."""
-        if Path(path).suffix.lower() in _SHOW_PATCHES and self._unpatched:
+        if Path(path).suffix.lower() in SHOW_PATCHES and self._unpatched:
             from lossprobe.run.fix import add_patches
 
             add_patches(self._unpatched, self.run)
             self._unpatched.clear()
         files.write_report(self.run, Path(path))
 
-    def __str__(self) -> str:
+    @property
+    def details(self) -> str:
+        """Every table and finding, as under `--verbose`."""
         return terminal.render(self.run)
+
+    def __str__(self) -> str:
+        return comparison.or_summary(self.run)
 
 
 def compare(*candidates: CandidateLike, **given: Unpack[Options]) -> Report:

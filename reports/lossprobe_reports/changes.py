@@ -1,7 +1,7 @@
 """What got better or worse between two runs."""
 
 from lossprobe_references.formats import FORMATS
-from lossprobe_reports import numbers, wording
+from lossprobe_reports import wording
 from lossprobe_reports.model import VERDICTS, Result, Run
 from lossprobe_reports.tables import Table
 
@@ -77,9 +77,8 @@ def _setbacks(first: Result, second: Result, presence: str, direction: str) -> l
         label = wording.label_text(summary.label_class)
         if other and clearly_larger(summary.max_ulp or 0, other.max_ulp or 0, second.dtype):
             ends = (other.max_ulp, summary.max_ulp)[:: 1 if direction == "up" else -1]
-            found.append(
-                f"{label} ULP {direction} from {' to '.join(map(numbers.ulps, ends))}".strip()
-            )
+            texts = (wording.error_cell(end, second.dtype) for end in ends)
+            found.append(f"{label} ULP {direction} from {' to '.join(texts)}".strip())
         if other and _clearly_narrower(summary.finite_range, other.finite_range):
             found.append(
                 f"{label} finite range {'narrower' if direction == 'up' else 'wider'}".strip()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lossprobe_reports import numbers, wording
+from lossprobe_reports import wording
 from lossprobe_reports.model import Diagnosis, Finding, Result, Witness
 from lossprobe_reports.patch import Patch
 from lossprobe_reports.tables import Table
@@ -26,13 +26,13 @@ class Explanation:
     def _heading(self) -> str:
         result, finding = self.result, self.finding
         lines = [wrap(f"{wording.title(result)}: {result.verdict}", 0)]
-        lines.append(wrap(f"{wording.function_text(result)}, called as {result.called}"))
+        lines.append(wrap(wording.call_text(result)))
         if finding is None:
             where = wording.inputs_text(self.witness, result)
             lines.append(
                 wrap(
-                    f"nothing fails; its largest error is {numbers.ulps(self.witness.ulp)} ULP, "
-                    f"at {where}"
+                    f"nothing fails; its largest error is "
+                    f"{wording.error_text(self.witness.ulp, result.dtype)}, at {where}"
                 )
             )
         else:
@@ -46,17 +46,18 @@ class Explanation:
         guilty = {cause.step: cause.cause for cause in reversed(self.diagnosis.causes)}
         rows = [
             [
-                operation.place.rpartition("/")[2],
+                wording.line_text(operation),
                 operation.call,
                 operation.computed,
                 operation.exact,
-                numbers.ulps(operation.ulp),
+                wording.operation_error(operation),
                 guilty.get(operation.step, ""),
             ]
             for operation in self.diagnosis.operations
         ]
         headers = ["line", "operation", "computed", "exact", "ULP", "fault"]
-        return table_text(Table("Operations", headers, rows)) if rows else ""
+        note = wording.LOST * any(row[4] == "lost" for row in rows)
+        return table_text(Table("Operations", headers, rows, note)) if rows else ""
 
     def _causes(self) -> str:
         lines = [wrap(line, 0) for line in wording.diagnosis_text(self.diagnosis)]

@@ -140,6 +140,12 @@ class Finding:
         """No answer, at inputs that only some users meet."""
         return self.reach == "extreme" and self.verdict == "broken"
 
+    @property
+    def severity(self) -> str:
+        """The verdict that it sets; or else hazard, extreme or note."""
+        aside = "note" if self.is_note else "hazard" if self.is_hazard else "extreme"
+        return self.verdict if self.sets_verdict else aside
+
 
 @dataclass
 class LabelSummary:
@@ -166,6 +172,15 @@ class HeatMap:
     edges: list[float]
     labels: list[float]
     errors: list[list[float | None]]
+
+
+@dataclass
+class Approach:
+    """The error at even steps on a straight line from an ordinary call to a witness."""
+
+    errors: list[float | None]
+    """In ULPs. None where it could not be judged, or where there is no answer."""
+    kinds: list[str]
 
 
 @dataclass
@@ -229,6 +244,21 @@ class Result:
     """The name, role and shape of each argument, as the text of `--takes`."""
     truth: Literal["reference", "own-formula"] = "reference"
     """With own-formula, the candidate's code in exact arithmetic, which is itself not checked."""
+    approach: Approach | None = None
+    """For whole calls, the way to the first finding's witness."""
+    options: str = ""
+    """In a store, the flags that tell it from another result of the same candidate."""
+    stale: str = ""
+    """In a store, why it may no longer hold."""
+
+    @property
+    def hazards(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.is_hazard]
+
+    @property
+    def has_hazard(self) -> bool:
+        """One that its verdict does not already imply."""
+        return self.verdict != "broken" and bool(self.hazards)
 
 
 @dataclass
@@ -272,3 +302,11 @@ class Run:
 
 def worst_first(results: list[Result]) -> list[Result]:
     return sorted(results, key=lambda result: -VERDICTS.index(result.verdict))
+
+
+def by_candidate(run: Run) -> dict[str, list[Result]]:
+    """The candidate with the worst verdict first. Its results stay in their order."""
+    groups: dict[str, list[Result]] = {result.candidate: [] for result in worst_first(run.results)}
+    for result in run.results:
+        groups[result.candidate].append(result)
+    return groups

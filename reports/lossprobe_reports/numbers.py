@@ -3,6 +3,7 @@
 import decimal
 import itertools
 import math
+import re
 from collections.abc import Iterable
 
 from lossprobe_references.formats import FORMATS
@@ -59,6 +60,22 @@ def ulps(error: float | None) -> str:
         return "-"
     ceiling = decimal.Context(3, decimal.ROUND_CEILING).create_decimal(repr(max(error, 0.001)))
     return "0" if error == 0 else f"{float(ceiling):.3g}".replace("e+0", "e").replace("e+", "e")
+
+
+def has_no_digit(error: float | None, dtype: str) -> bool:
+    """Whether so many ULPs are half of the true value or more, wherever that lies."""
+    return error is not None and error >= 2.0 ** (FORMATS[dtype].precision - 1)
+
+
+def brief(value: float) -> str:
+    """Three digits, for reading and not for replaying."""
+    if 1000 <= abs(value) < 1e6:
+        return f"{value:.0f}"
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.3g}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def exact_text(exact: str, digits: int) -> str:

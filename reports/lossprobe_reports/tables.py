@@ -1,17 +1,21 @@
 """The rows of the verdict, ULP, overflow and speed tables, for any format to lay out."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers, wording
-from lossprobe_reports.model import Finding, Result, Run, worst_first
+from lossprobe_reports.model import Finding, Result, Run, by_candidate, worst_first
 
 
 class Table(NamedTuple):
     title: str
     headers: list[str]
     rows: list[list[str]]
+    note: str = ""
+    """What a reader needs to understand the cells."""
 
 
 Namer = Callable[[Result], list[str]]
@@ -21,14 +25,43 @@ def _namer(run: Run, name_of: Callable[[str], str]) -> tuple[list[str], Namer]:
     """The leading columns. The quantity is shown only if it is not always the value."""
     columns = 2 + any(result.quantity != "value" for result in run.results)
     return ["candidate", "dtype", "of"][:columns], lambda result: [
-        name_of(result.candidate),
+        " ".join(filter(None, [name_of(result.candidate), result.options])),
         result.dtype,
         result.quantity,
     ][:columns]
 
 
-def _nanoseconds(value: float | None) -> str:
+def nanoseconds(value: float | None) -> str:
     return "-" if value is None else f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+
+
+def grid(run: Run, name_of: Callable[[str], str] = str) -> Table:
+    """A row for each candidate and quantity, with its dtypes side by side."""
+    dtypes = [dtype for dtype in FORMATS if any(one.dtype == dtype for one in run.results)]
+    rows = []
+    for candidate, results in by_candidate(run).items():
+        for quantity, alike in by_row(results).items():
+            cells = (
+                " / ".join(verdict_cell(one) for one in alike if one.dtype == dtype) or "-"
+                for dtype in dtypes
+            )
+            rows.append([name_of(candidate), quantity, *cells])
+    return Table("", ["candidate", "of", *dtypes], rows)
+
+
+def by_row(results: list[Result]) -> dict[str, list[Result]]:
+    """One candidate's results by quantity, and by whatever else differs besides the dtype."""
+    several = len({wording.function_text(result) for result in results}) > 1
+    rows: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        truth = "own formula" if result.truth == "own-formula" else wording.function_text(result)
+        quantity = wording.QUANTITIES.get(result.quantity, result.quantity)
+        rows[", ".join(filter(None, [quantity, truth * several, result.options]))].append(result)
+    return rows
+
+
+def verdict_cell(result: Result) -> str:
+    return wording.verdict_text(result) + ", hazard" * result.has_hazard
 
 
 def verdicts(run: Run, name_of: Callable[[str], str] = str) -> Table:
@@ -36,18 +69,17 @@ def verdicts(run: Run, name_of: Callable[[str], str] = str) -> Table:
     rows = [
         [
             *lead(result),
-            result.verdict,
-            numbers.ulps(result.max_ulp),
+            wording.verdict_text(result),
+            wording.error_cell(result.max_ulp, result.dtype),
             result.coverage,
             f"{result.points:,}",
-            _nanoseconds(result.ns_per_element),
+            nanoseconds(result.ns_per_element),
             _worst_kinds(result),
         ]
         for result in worst_first(run.results)
     ]
-    return Table(
-        "Verdicts", [*headers, "verdict", "max ULP", "coverage", "points", "ns", "worst kind"], rows
-    )
+    columns = ["verdict", "max ULP", "coverage", "points", "ns each", "worst kind"]
+    return Table("Verdicts", [*headers, *columns], rows, wording.LOST)
 
 
 def _worst_kinds(result: Result) -> str:
@@ -66,40 +98,44 @@ def ulp_errors(run: Run, name_of: Callable[[str], str] = str) -> Table:
     for result in run.results:
         figures = {
             summary.label_class: " / ".join(
-                map(numbers.ulps, (summary.max_ulp, summary.p99_ulp, summary.median_ulp))
+                wording.error_cell(error, result.dtype)
+                for error in (summary.max_ulp, summary.p99_ulp, summary.median_ulp)
             )
             for summary in result.by_label
         }
         rows.append([*lead(result), *(figures.get(name, "") for name in classes)])
     names = [wording.label_text(name) or "all inputs" for name in classes]
-    return Table("ULP error: max / 99th percentile / median", [*headers, *names], rows)
+    note = f"A ULP is the gap between neighbouring floats. {wording.LOST}"
+    return Table("ULP error: max / 99th percentile / median", [*headers, *names], rows, note)
 
 
-def overflows(run: Run, name_of: Callable[[str], str] = str) -> Table:
+def overflows(run: Run, name_of: Callable[[str], str] = str, brief: bool = False) -> Table:
+    """If `brief`, kinds in one range share a row, and a result shows only its first hazard."""
     headers, lead = _namer(run, name_of)
     rows = []
     for result in run.results:
         alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
         for finding in result.findings:
-            if finding.verdict == "broken":
+            shown = not (brief and finding.is_hazard and finding is not result.hazards[0])
+            if finding.verdict == "broken" and shown:
                 span = wording.span_text(finding, result) + " (hazard)" * finding.is_hazard
-                alike[finding.kind, span].append(finding)
-        for (kind, span), findings in alike.items():
+                alike["" if brief else finding.kind, span].append(finding)
+        for (_, span), findings in alike.items():
             first = findings[0]
             got = wording.got_text(first, result)
             rows.append(
                 [
                     *lead(result),
-                    ",".join(dict.fromkeys(finding.label_class for finding in findings)),
+                    ",".join(sorted({one.label_class for one in findings} - {"none"})) or "-",
                     span,
                     wording.inputs_text(first.witness, result),
-                    kind if got == "-" else got,
-                    numbers.exact_text(first.witness.exact, 3),
+                    first.kind if got == "-" else got,
+                    numbers.exact_text(first.witness.exact, 3).replace("nan", "none"),
                 ]
             )
-    return Table(
-        "Overflow and NaN cases", [*headers, "labels", "range", "witness", "got", "true"], rows
-    )
+    note = "Max is the largest float. A hazard lies outside the inputs that training usually meets."
+    columns = ["labels", "range", "example", "got", "true"]
+    return Table("Overflow and NaN cases", [*headers, *columns], rows, note)
 
 
 def speeds(run: Run, name_of: Callable[[str], str] = str) -> Table:
@@ -109,39 +145,43 @@ def speeds(run: Run, name_of: Callable[[str], str] = str) -> Table:
         cells = []
         for inputs in ("ordinary", "extreme"):
             times = [timing.ns_per_element for timing in result.timings if timing.inputs == inputs]
-            cells += [_nanoseconds(times[at] if times else None) for at in (0, -1)]
-        rows.append([*lead(result), result.verdict, *cells])
+            cells += [nanoseconds(times[at] if times else None) for at in (0, -1)]
+        rows.append([*lead(result), wording.verdict_text(result), *cells])
     columns = [
         f"{inputs} {size}" for inputs in ("ordinary", "extreme") for size in ("small", "large")
     ]
-    return Table(
-        "Speed: ns per element, by inputs and batch size", [*headers, "verdict", *columns], rows
+    title = "Speed: ns per element, by inputs and batch size"
+    note = "A loss of whole calls is timed by the call." * any(
+        result.variable == "input" for result in run.results
     )
+    return Table(title, [*headers, "verdict", *columns], rows, note)
 
 
 DETAILS = (ulp_errors, overflows, speeds)
 
 
-def calls(run: Run) -> dict[str, list[str]]:
-    """For each candidate: how it was called, then remarks and what was skipped, each said once."""
-    lines: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for result in run.results:
-        called = f"{wording.function_text(result)}, called as {result.called}"
-        for line in (called, *result.remarks, *(f"skipped {reason}" for reason in result.skipped)):
-            lines[result.candidate][line].append(result)
+def calls(results: list[Result], brief: bool = False) -> list[str]:
+    """How one candidate was called, then remarks and what was skipped, each said once.
 
-    def scope(candidate: str, results: list[Result]) -> str:
-        everything = [result for result in run.results if result.candidate == candidate]
+    If `brief`, it leaves out counts and details that differ from one result to the next.
+    """
+    said: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        called, skipped = wording.call_text(result), result.skipped
+        if brief:
+            called = called.partition("; ")[0]
+            skipped = [re.sub(r"^[\d,]+ points?", "some points", reason) for reason in skipped]
+        for line in (called, *result.remarks, *(f"skipped {reason}" for reason in skipped)):
+            said[line].append(result)
+
+    def scope(some: list[Result]) -> str:
         parts = []
         for field in ("dtype", "quantity"):
-            some, all_ = (
+            here, everywhere = (
                 dict.fromkeys(getattr(result, field) for result in group)
-                for group in (results, everything)
+                for group in (some, results)
             )
-            parts += [", ".join(some)] if len(some) < len(all_) else []
+            parts += [", ".join(here)] if len(here) < len(everywhere) else []
         return f" ({'; '.join(parts)})" if parts else ""
 
-    return {
-        candidate: [line + scope(candidate, results) for line, results in said.items()]
-        for candidate, said in lines.items()
-    }
+    return [line + scope(some) for line, some in said.items()]

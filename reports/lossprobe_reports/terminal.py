@@ -1,40 +1,41 @@
-"""The report for a terminal or a CI log, within 100 columns."""
+"""The full report for a terminal or a CI log, and the layout that shorter ones share."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 from tabulate import tabulate
 
-from lossprobe_reports import tables, wording
-from lossprobe_reports.model import Finding, Result, Run, worst_first
+from lossprobe_reports import commands, ranking, tables, wording
+from lossprobe_reports.model import Finding, Result, Run, by_candidate, worst_first
 from lossprobe_reports.wording import printable
 
 WIDTH = 100
 _LONGEST_NAME = 24
-# With more results than this, each candidate's worst finding is all that is put in words.
-_FEW_RESULTS = 12
 
 
 def render(run: Run) -> str:
-    names = _short_names(run)
+    """Every table and every finding."""
+    names = short_names(run)
     sections = []
     if run.results:
-        sections += [
-            table_text(tables.verdicts(run, names.__getitem__)),
-            *_findings(run),
-            _calls(run),
-        ]
-        sections += [table_text(build(run, names.__getitem__)) for build in tables.DETAILS]
-    if any(result.verdict in ("broken", "wrong") for result in run.results):
-        sections.append("`lossprobe fix CANDIDATE` prints a verified patch.")
-    if run.skipped:
-        sections.append(
-            "\n".join(
-                ["Skipped", *(wrap(wording.skipped_text(skipped)) for skipped in run.skipped)]
-            )
-        )
-    return "".join(f"{section}\n\n" for section in sections).removesuffix("\n")
+        builds = (tables.verdicts, *tables.DETAILS)
+        sections += [table_text(build(run, names.__getitem__)) for build in builds]
+        sections += [*_findings(run), _calls(run), *map(wrap_line, ranking.sentences(run))]
+    return joined([*sections, skipped_section(run)])
+
+
+def joined(sections: Iterable[str]) -> str:
+    return "".join(f"{section}\n\n" for section in sections if section).removesuffix("\n")
+
+
+def skipped_section(run: Run) -> str:
+    lines = [wrap(line) for line in wording.omission_lines(run.skipped)]
+    return "\n".join(["Skipped", *lines]) if lines else ""
+
+
+def wrap_line(text: str) -> str:
+    return wrap(text, 0)
 
 
 def wrap(text: str, indent: int = 2) -> str:
@@ -48,7 +49,7 @@ def wrap(text: str, indent: int = 2) -> str:
     )
 
 
-def _short_names(run: Run) -> dict[str, str]:
+def short_names(run: Run) -> dict[str, str]:
     """Table labels. Full names stand in the sections between."""
     names: dict[str, str] = {}
     for name in dict.fromkeys(result.candidate for result in run.results):
@@ -83,30 +84,18 @@ def table_text(table: tables.Table) -> str:
     )
     # Headers go in as a row, because tabulate would pad each by two columns.
     lines = [headers, ["-" * width for width in widths], *body]
-    return f"{table.title}\n{tabulate(lines, tablefmt='plain', disable_numparse=True)}"
+    text = tabulate(lines, tablefmt="plain", disable_numparse=True)
+    return "\n".join(filter(None, [table.title, text, wrap_line(table.note)]))
 
 
 def _findings(run: Run) -> Iterator[str]:
-    few, shown = len(run.results) <= _FEW_RESULTS, set[str]()
     for result in worst_first(run.results):
-        if not result.findings or (not few and result.candidate in shown):
-            continue
-        shown.add(result.candidate)
-        firsts = {finding.kind: finding for finding in reversed(result.findings)}
-        chosen = [finding for finding in result.findings if firsts[finding.kind] is finding][
-            : None if few else 1
-        ]
-        if len(run.results) <= 2:
-            chosen = [
-                finding for finding in result.findings if finding.sets_verdict or finding in chosen
-            ]
-        lines = [wrap(f"{wording.title(result)}: {result.verdict}", 0)]
-        lines += [line for finding in chosen for line in finding_lines(finding, result)]
-        if len(result.findings) > len(chosen):
-            lines.append(f"  {len(result.findings) - len(chosen)} more in the --out report")
-        if result.verdict != "accurate" and result.variable != "input":
-            lines.append(wrap(wording.safe_ranges(result)))
-        yield "\n".join(lines)
+        if result.findings:
+            lines = [wrap_line(f"{wording.title(result)}: {wording.verdict_text(result)}")]
+            lines += [line for one in result.findings for line in finding_lines(one, result)]
+            if result.verdict != "accurate" and result.variable != "input":
+                lines.append(wrap(wording.safe_ranges(result)))
+            yield "\n".join(lines)
 
 
 def finding_lines(finding: Finding, result: Result) -> list[str]:
@@ -114,24 +103,25 @@ def finding_lines(finding: Finding, result: Result) -> list[str]:
         wrap(f"{wording.kind_text(finding)}: {wording.statement(finding, result)}"),
         wrap(wording.evidence(finding, result), 4),
         *(wrap(line, 4) for line in wording.diagnosis_text(finding.diagnosis)[:1]),
-        _command(finding.replay),
+        command_text(finding.replay),
     ]
 
 
-def _command(command: str) -> str:
+def command_text(command: str, indent: int = 4) -> str:
     """Folded between options with backslashes, so that it can still be pasted."""
-    first, *options = printable(command).split(" --")
-    lines = [f"    {first}"]
+    first, *options = commands.parts(printable(command))
+    lines = [" " * indent + first]
     for option in options:
-        if len(lines[-1]) + len(option) + 5 > WIDTH and not first.startswith("lossprobe."):
+        if len(lines[-1]) + len(option) + 3 > WIDTH:
             lines[-1] += " \\"
-            lines.append("     ")
-        lines[-1] += f" --{option}"
+            lines.append(" " * (indent + 1))
+        lines[-1] += f" {option}"
     return "\n".join(lines)
 
 
 def _calls(run: Run) -> str:
     lines = ["How each candidate was called"]
-    for candidate, (called, *others) in tables.calls(run).items():
-        lines += [wrap(f"{candidate}: {called}"), *(wrap(path, 4) for path in others)]
+    for candidate, results in by_candidate(run).items():
+        called, *others = tables.calls(results)
+        lines += [wrap(f"{candidate}: {called}"), *(wrap(line, 4) for line in others)]
     return "\n".join(lines)

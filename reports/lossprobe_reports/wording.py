@@ -4,7 +4,19 @@ import math
 
 from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers
-from lossprobe_reports.model import Diagnosis, Finding, LabelSummary, Result, Run, Skipped, Witness
+from lossprobe_reports.model import (
+    Cause,
+    Diagnosis,
+    Finding,
+    LabelSummary,
+    Operation,
+    Result,
+    Run,
+    Skipped,
+    Witness,
+    by_candidate,
+    worst_first,
+)
 
 _MEANINGS = {
     "nan": "returns NaN",
@@ -25,12 +37,55 @@ _MEANINGS = {
     "non-monotonic": "goes down as its input goes up",
     "layout-dependent": "gives other bits in another array layout",
 }
+_HARMS = {
+    "nan": "NaN",
+    "overflow": "infinity",
+    "exception": "an exception",
+    "no-gradient": "no gradient",
+    "clipped": "changed by a guard",
+    "capped": "a finite cap",
+    "crash": "a crash",
+    "hang": "a hang",
+    "out-of-range": "an impossible value",
+    "swallowed-nan": "a number",
+    "lost-digits": "lost digits",
+    "flush-to-zero": "flushed to zero",
+    "non-monotonic": "out of order",
+    "layout-dependent": "other bits in another layout",
+}
+_ANSWERS = {
+    "broken": "it gives no usable answer at inputs that training can meet",
+    "wrong": "its error is large enough to matter, at inputs that training can meet",
+    "undecided": "part of what was asked for could not be judged",
+    "lossy": "it loses digits, but the error is too small to hurt training",
+    "accurate": "it is within the budget wherever it was tested in the working range",
+    "stale": "none of its results is known to hold for its current code",
+}
+LOST = "Lost: no correct digit."
+QUANTITIES = {"value": "value", "grad": "gradient", "hess": "second derivative"}
 _OF_A_ROW = "a row's "
 _LONGEST_ROW = 60
+_ORDINARY = 4  # inputs up to this size are not what makes a whole call fail
 
 
 def title(result: Result) -> str:
-    return f"{result.candidate}, {result.dtype} {result.quantity}"
+    options = f" ({result.options})" * bool(result.options)
+    return f"{result.candidate}, {result.dtype} {result.quantity}{options}"
+
+
+def verdict_text(result: Result) -> str:
+    return f"stale, was {result.verdict}" if result.stale else result.verdict
+
+
+def error_text(error: float | None, dtype: str) -> str:
+    return (
+        "no correct digit" if numbers.has_no_digit(error, dtype) else f"{numbers.ulps(error)} ULP"
+    )
+
+
+def error_cell(error: float | None, dtype: str) -> str:
+    """For a table in ULPs, which `LOST` goes with."""
+    return "lost" if numbers.has_no_digit(error, dtype) else numbers.ulps(error)
 
 
 def function_text(result: Result) -> str:
@@ -38,6 +93,12 @@ def function_text(result: Result) -> str:
     changed = [param for param in params if param != "pos_weight=1"]
     factor = f"{result.scale:g} times " * (result.scale != 1)
     return factor + result.function + (f" ({', '.join(changed)})" if changed else "")
+
+
+def call_text(result: Result) -> str:
+    """A remark says so where the truth is its own formula."""
+    truth = f"held to {function_text(result)}, " * (result.truth == "reference")
+    return f"{truth}called as {result.called}"
 
 
 def range_text(ends: tuple[str, str] | None, dtype: str) -> str:
@@ -113,7 +174,11 @@ def span_text(finding: Finding, result: Result) -> str:
 
 
 def variable_text(result: Result) -> str:
-    named = {"size": f"{_OF_A_ROW}largest |x|", "input": "largest |input|"}
+    named = {
+        "size": f"{_OF_A_ROW}largest |x|",
+        "spread": f"{_OF_A_ROW}max(x) - min(x)",  # in schema 1
+        "input": "largest |input|",
+    }
     return named.get(result.variable, result.variable)
 
 
@@ -131,25 +196,65 @@ def where_text(finding: Finding, result: Result) -> str:
 
 
 def kind_text(finding: Finding) -> str:
-    aside = "note" if finding.is_note else "hazard" if finding.is_hazard else "extreme"
-    return finding.kind if finding.sets_verdict else f"{finding.kind} ({aside})"
+    return finding.kind if finding.sets_verdict else f"{finding.kind} ({finding.severity})"
 
 
 def headline(finding: Finding, result: Result) -> str:
     meaning = _MEANINGS[finding.kind]
     if finding.kind == "wrong-value" and finding.onset is not None:
-        meaning = f"is off by over {'10 ULP of max(1, truth)' if '16' in result.dtype else '0.1%'}"
+        meaning = f"is {harm_text(finding, result)}"
     return f"{meaning} {where_text(finding, result)}"
 
 
+def harm_text(finding: Finding, result: Result) -> str:
+    """What comes out, in a word or a few."""
+    if finding.kind == "wrong-value":
+        if finding.onset is None:
+            return "a wrong value"
+        return f"off by over {'10 ULP of max(1, truth)' if '16' in result.dtype else '0.1%'}"
+    if finding.kind in ("undefined", "infinite-input"):
+        return "infinity" if "inf" in finding.witness.got else "NaN"
+    return _HARMS[finding.kind]
+
+
+def input_text(text: str, result: Result) -> str:
+    """To three digits. A probability keeps its distance from 1."""
+    value = float.fromhex(text)
+    near_one = result.variable == "p" and 0.999 < value < 1
+    return f"1 - {numbers.brief(1 - value)}" if near_one else numbers.brief(value)
+
+
+def onset_text(finding: Finding, result: Result) -> str:
+    """The harm and where it begins, as in "NaN for x from 16.6 up"."""
+    harm, variable = harm_text(finding, result), variable_text(result)
+    if result.quantity != "value" and finding.kind != "no-gradient":
+        harm += f" in the {QUANTITIES.get(result.quantity, result.quantity)}"
+    low, high = map(float.fromhex, finding.range)
+    first, last = (input_text(end, result) for end in finding.range)
+    largest = FORMATS[result.dtype].largest
+    if finding.witness.batch is not None:
+        return f"{harm} in a batch of {finding.witness.batch:,}"
+    if math.isnan(low):
+        return f"{harm} for an input of NaN"
+    if low == math.inf and result.variable != "x":
+        return f"{harm} at {'a masked class' if result.variable == 'size' else 'an infinite input'}"
+    if result.variable == "input":
+        place = (
+            f"once an input reaches {first}" if low > _ORDINARY else f"at inputs of size {first}"
+        )
+    elif first == last:
+        place = f"for {variable} {'=' if low == high else 'near'} {first}"
+    elif high >= largest:
+        place = f"for {variable} from {first} up" if low > -largest else f"at any {variable}"
+    else:
+        place = f"for {variable} from {f'{last} down' if low <= -largest else f'{first} to {last}'}"
+    return f"{harm} {place}" + ", where it has no finite value" * (finding.kind == "undefined")
+
+
 def statement(finding: Finding, result: Result) -> str:
-    size = (
-        f", up to {numbers.ulps(finding.worst.ulp)} ULP"
-        if finding.worst.ulp and not finding.is_note
-        else ""
-    )
-    count = f"{finding.count:,} point{'s' * (finding.count != 1)}"
-    return f"{headline(finding, result)} ({count}{size})"
+    error = finding.worst.ulp
+    size = f", at worst {error_text(error, result.dtype)}" * bool(error and not finding.is_note)
+    return f"{headline(finding, result)} ({numbers.counted(finding.count, 'point')}{size})"
 
 
 def evidence(finding: Finding, result: Result) -> str:
@@ -164,12 +269,27 @@ def evidence(finding: Finding, result: Result) -> str:
     )
 
 
+def place_text(cause: Cause) -> str:
+    """Empty where a library ran the operation from no line of the user's."""
+    return "" if cause.place == "?" else cause.place
+
+
+def line_text(operation: Operation) -> str:
+    return "-" if operation.place == "?" else operation.place.rpartition("/")[2]
+
+
+def operation_error(operation: Operation) -> str:
+    """An operation may run in a wider format than its result's, so only the widest is certain."""
+    return error_cell(operation.ulp, "float64")
+
+
 def diagnosis_text(diagnosis: Diagnosis | None) -> list[str]:
     """The cause and what follows from it or, where there is none to give, the symptom."""
     if diagnosis is None:
         return []
     causes = [
-        f"{cause.cause} in {cause.operation} at {cause.place}: {cause.reason}"
+        " at ".join(filter(None, [f"{cause.cause} in {cause.operation}", place_text(cause)]))
+        + f": {cause.reason}"
         for cause in diagnosis.causes
     ]
     lines = [f"{'then' if at else 'cause:'} {cause}" for at, cause in enumerate(causes)]
@@ -215,9 +335,13 @@ def skipped_text(omission: Skipped) -> str:
 
 
 def unjudged_lines(run: Run) -> list[str]:
+    return omission_lines(run.unjudged)
+
+
+def omission_lines(left_out: list[Skipped]) -> list[str]:
     """A reason that several results share is given once."""
     alike: dict[tuple[str, str], list[Skipped]] = {}
-    for skipped in run.unjudged:
+    for skipped in left_out:
         alike.setdefault((skipped.candidate * bool(skipped.dtype), skipped.reason), []).append(
             skipped
         )
@@ -226,6 +350,8 @@ def unjudged_lines(run: Run) -> list[str]:
         if len(omissions) == 1:
             lines.append(skipped_text(omissions[0]))
             continue
+        names = dict.fromkeys(omission.candidate for omission in omissions)
+        candidate = candidate or ", ".join(names) * (len(names) > 1)
         parts = (
             dict.fromkeys(getattr(omission, field) or "" for omission in omissions)
             for field in ("dtype", "quantity")
@@ -233,6 +359,26 @@ def unjudged_lines(run: Run) -> list[str]:
         what = " ".join(filter(None, [candidate, *map(",".join, parts)]))
         lines.append(f"{what}: {reason}" if what else reason)
     return lines
+
+
+def answer(run: Run) -> str:
+    """Whether anything in the run can hurt training, in a sentence or two."""
+    groups = by_candidate(run)
+    current = [[one for one in results if not one.stale] for results in groups.values()]
+    verdicts = [worst_first(results)[0].verdict if results else "stale" for results in current]
+    unjudged = len({error.candidate for error in run.errors} - groups.keys())
+    missing = f" {unjudged:,} more could not be judged." * bool(unjudged)
+    if not groups:
+        return "Nothing could be judged."
+    if len(groups) == 1:
+        hazard = any(one.hazards for one in current[0]) and verdicts[0] in ("lossy", "accurate")
+        but = " It has a hazard, at inputs that only some users meet." * hazard
+        return f"{next(iter(groups))} is {verdicts[0]}: {_ANSWERS[verdicts[0]]}.{but}{missing}"
+    counts = ", ".join(f"{verdicts.count(one)} {one}" for one in _ANSWERS if one in verdicts)
+    harmful = verdicts.count("broken") + verdicts.count("wrong")
+    lead = f"{harmful} of {len(groups)} candidates can hurt training"
+    lead = lead if harmful else f"None of {len(groups)} candidates was seen to hurt training"
+    return f"{lead}: {counts}.{missing}"
 
 
 def failure_lines(run: Run) -> list[str]:

@@ -18,8 +18,11 @@ def test_compare_prints_three_tables_within_100_columns_and_writes_the_contract(
     assert (done.returncode, done.stderr) == (0, "")
     assert all(title in done.stdout for title in TABLES)
     assert max(map(len, done.stdout.splitlines())) <= 100
+    assert done.stdout.startswith(TABLES[0])
+    assert "Best: stable, of 11 for bce-logits" in done.stdout
+    verbose = cli("report", tmp_path / "new" / "out.json", "--verbose").stdout
     verdicts = re.findall(
-        r"^\S+ +\w+ +(broken|wrong|lossy|accurate) .*search", done.stdout, re.MULTILINE
+        r"^\S+ +\w+ +(broken|wrong|lossy|accurate) .*search", verbose, re.MULTILINE
     )
     assert len(verdicts) == 44
     assert verdicts == sorted(verdicts, key=["broken", "wrong", "lossy", "accurate"].index)

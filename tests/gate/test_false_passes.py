@@ -110,7 +110,7 @@ def test_so_is_any_infinity_in_them(logits, labels, function, tmp_path):
 
 def test_data_that_the_candidate_refuses_are_not_passed(tmp_path):
     np.savez(tmp_path / "d.npz", logits=np.float32([1, 2]), labels=[1, 0.5])
-    with pytest.raises(lossprobe.LossprobeError, match="1 points among inputs that it refuses"):
+    with pytest.raises(lossprobe.LossprobeError, match="1 point among inputs that it refuses"):
         lossprobe.check(loss("plain.py:rejects_soft_labels_and_nan"), inputs=tmp_path / "d.npz")
 
 

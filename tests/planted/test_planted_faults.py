@@ -61,7 +61,7 @@ FAULTS = {
     ],
     "scoring/regions.py": [
         ("sum(tested) <= _GAP_CELLS", "True", REGIONS),
-        ("        if kind in (*kinds, *UNMEASURED)\n", "        if kind in kinds\n", REGIONS),
+        ("(*kinds, *UNMEASURED, *NO_LIMIT)", "(*kinds, *NO_LIMIT)", REGIONS),
         ("if key.label_class == label_class", "if True", REGIONS),
     ],
     "measure/gather.py": [

@@ -3,6 +3,7 @@
 import copy
 import csv
 import io
+import re
 from json import loads
 from xml.etree import ElementTree
 
@@ -11,7 +12,7 @@ import pytest
 import lossprobe
 from helpers import HOSTILE, TESTS, hostile_run, strict_json
 from lossprobe.config import files
-from lossprobe_reports import changes, json, numbers, terminal
+from lossprobe_reports import changes, comparison, json, numbers, summary, terminal
 from lossprobe_reports.formats import FORMATS, render
 
 pytestmark = pytest.mark.quick
@@ -49,18 +50,20 @@ def test_a_newer_schema_is_refused():
         json.parse('{"schema": 3, "results": {}}')
 
 
-def test_the_terminal_gets_no_control_characters(run):
-    text = terminal.render(run)
+@pytest.mark.parametrize("view", [terminal, summary, comparison])
+def test_the_terminal_gets_no_control_characters(run, view):
+    text = view.render(run)
     assert "\\x1b" in text
     assert all(each.isprintable() for each in text.splitlines())
 
 
 def test_markdown_has_no_live_markup(run):
-    outside_code = "".join(
-        line for line in render(run, ".md").splitlines(True) if not line.startswith("  `")
-    )
+    text = render(run, ".md")
+    outside_code = re.sub(r"(`+) .*? \1(?!`)|</?(details|summary)>", "", text)
     assert not {"<", "`", "["} & set(outside_code)
-    assert len({line.count("|") for line in outside_code.split("\n\n")[2].splitlines()}) == 1
+    tables = [part for part in text.split("\n\n") if part.startswith("|")]
+    assert len(tables) == 4
+    assert all(len({row.count("|") for row in table.splitlines()}) == 1 for table in tables)
 
 
 def test_csv_cells_are_not_formulas(run):

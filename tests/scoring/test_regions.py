@@ -56,3 +56,8 @@ def test_a_safe_range_holds_no_failure_and_nothing_untested():
     assert clear_range(ladder(NAN=[(1, 1.5), (40, 56)]), 1, FAILURES, FLOAT16) == (1.75, 32)
     assert clear_range(ladder(UNTESTED=[(40, 56)]), 1, FAILURES, FLOAT16) == (1, 32)
     assert clear_range(ladder(NAN=[(0, math.inf)]), 1, FAILURES, FLOAT16) is None
+
+
+def test_a_safe_range_holds_only_inputs_that_have_an_answer():
+    tally = ladder(UNDEFINED=[(3, 448)], NAN=[(1, 1.25)])
+    assert clear_range(tally, 1, FAILURES, FLOAT16) == (1.5, 2.5)

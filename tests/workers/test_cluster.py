@@ -51,7 +51,7 @@ def test_files_are_shipped_a_crash_is_contained_and_unlike_workers_are_refused(c
     done = cli(
         "fuzz", "unruly.py:vanishes", *flags, "--store=s", "--for=1s", cwd=tmp_path / "project"
     )
-    assert (done.returncode, "crash: ends the process" in done.stdout) == (1, True), done.stderr
+    assert (done.returncode, "broken: a crash" in done.stdout) == (1, True), done.stderr
     assert client.nthreads() == workers
 
     (tmp_path / "other" / "numpy-0.1.dist-info").mkdir(parents=True)

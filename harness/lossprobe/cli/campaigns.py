@@ -7,7 +7,14 @@ from typing import Any
 
 import click
 
-from lossprobe.cli.common import PASSED, baseline_option, out_option, parse_flags, with_options
+from lossprobe.cli.common import (
+    PASSED,
+    baseline_option,
+    out_option,
+    parse_flags,
+    verbose_option,
+    with_options,
+)
 from lossprobe.config import values
 from lossprobe.config.options import CALLING, GATING, MEASURING
 from lossprobe.errors import LossprobeError
@@ -31,12 +38,14 @@ store_option = click.option(
 @with_options(*(option for option in MEASURING if option.name not in _ONE_OFF), *CALLING, *GATING)
 @baseline_option
 @out_option
+@verbose_option
 def fuzz(
     candidates: tuple[str, ...],
     store: Path,
     duration: str,
     baseline: Path | None,
     out: tuple[Path, ...],
+    verbose: bool,
     **flags: Any,
 ) -> int:
     """Keep searching and sweeping; the same command resumes it."""
@@ -70,7 +79,7 @@ def fuzz(
             lambda: bar.update(min(time.monotonic() - start, seconds) - bar.n),
         )
     report = api.judged(run, settings, jobs, project.baseline, project.whole)
-    output.show(report, project.out)
+    output.show(report, project.out, verbose)
     return output.conclude(report, project.baseline)
 
 

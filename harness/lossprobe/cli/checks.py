@@ -11,8 +11,10 @@ from lossprobe.cli.common import (
     PASSED,
     baseline_option,
     complain,
+    echo,
     out_option,
     parse_flags,
+    verbose_option,
     with_options,
 )
 from lossprobe.config.options import CALLING, GATING, MEASURING
@@ -23,7 +25,8 @@ from lossprobe.errors import LossprobeError
 @click.argument("candidates", nargs=-1)
 @with_options(*MEASURING, *CALLING)
 @out_option
-def compare(candidates: tuple[str, ...], out: tuple[Path, ...], **flags: Any) -> int:
+@verbose_option
+def compare(candidates: tuple[str, ...], out: tuple[Path, ...], verbose: bool, **flags: Any) -> int:
     """Print ULP, overflow and speed tables; the built-ins by default.
 
     A candidate is a name from `lossprobe list`, file.py:name, notebook.ipynb:name or module:name.
@@ -31,12 +34,13 @@ def compare(candidates: tuple[str, ...], out: tuple[Path, ...], **flags: Any) ->
     parsed = parse_flags(flags)
     from lossprobe import api
     from lossprobe.cli import output
+    from lossprobe_reports import comparison
 
     output.check_paths(out)
     report = api.measure(
         [api.job_for(candidate, parsed) for candidate in candidates or api.built_ins(parsed)]
     )
-    output.show(report, out)
+    output.show(report, out, verbose, comparison.render)
     return COULD_NOT_RUN if report.run.unjudged else PASSED
 
 
@@ -48,11 +52,13 @@ def compare(candidates: tuple[str, ...], out: tuple[Path, ...], **flags: Any) ->
     "--update-baseline", is_flag=True, help="accept what is found now, and write the baseline"
 )
 @out_option
+@verbose_option
 def check(
     candidates: tuple[str, ...],
     baseline: Path | None,
     update_baseline: bool,
     out: tuple[Path, ...],
+    verbose: bool,
     **flags: Any,
 ) -> int:
     """Measure as `compare` does, as a gate; [tool.lossprobe] by default."""
@@ -67,7 +73,7 @@ def check(
         raise LossprobeError("--update-baseline needs --baseline FILE, and goes with no --at")
     else:
         report = api.update_baseline(project.jobs, project.baseline, project.whole)
-    output.show(report, project.out)
+    output.show(report, project.out, verbose)
     return output.conclude(report, project.baseline)
 
 
@@ -90,7 +96,7 @@ def explain(candidate: str, out: tuple[Path, ...], **flags: Any) -> int:
     job = projects.assemble((candidate,), parsed, None, out, gated=False).jobs[0]
     with open_pool([job]) as pool:
         run, explained = explanation.explain(pool, job)
-    click.echo(str(explained), nl=False)
+    echo(str(explained))
     for path in out:
         files.write_report(run, path)
     for line in wording.unjudged_lines(run):

@@ -1,5 +1,7 @@
 """What the subcommands share: options from the table, and exit statuses."""
 
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -41,9 +43,21 @@ baseline_option = click.option(
 )
 
 
+verbose_option = click.option("--verbose", "-v", is_flag=True, help="print every table and finding")
+
+
 def parse_flags(flags: dict[str, Any]) -> dict[str, Any]:
     given = {name.replace("_", "-"): value for name, value in flags.items()}
     return options.parse({name: value for name, value in given.items() if value not in ((), False)})
+
+
+def echo(text: str) -> None:
+    """With its verdicts in colour on a terminal, unless NO_COLOR is set; FORCE_COLOR needs none."""
+    from lossprobe_reports.colours import painted
+
+    on_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    coloured = not os.environ.get("NO_COLOR") and (on_terminal or os.environ.get("FORCE_COLOR"))
+    click.echo(painted(text) if coloured else text, nl=False, color=bool(coloured))
 
 
 def complain(message: str) -> None:

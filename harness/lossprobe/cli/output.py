@@ -1,15 +1,18 @@
 """Prints a report and the gate's decision, and writes the files asked for."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from lossprobe.api import Report
-from lossprobe.cli.common import COULD_NOT_RUN, FAILED, PASSED, complain
+from lossprobe.api import SHOW_PATCHES, Report
+from lossprobe.cli.common import COULD_NOT_RUN, FAILED, PASSED, complain, echo
 from lossprobe.config import files
 from lossprobe.errors import LossprobeError
 from lossprobe.gate.baselines import Baseline
-from lossprobe_reports import wording
+from lossprobe_reports import summary, wording
+from lossprobe_reports.model import Run
+from lossprobe_reports.numbers import counted
 from lossprobe_reports.terminal import wrap
 
 
@@ -18,15 +21,21 @@ def check_paths(out: tuple[Path, ...]) -> None:
         files.check_report_path(path)
 
 
-def show(report: Report, out: tuple[Path, ...]) -> None:
+def show(
+    report: Report,
+    out: tuple[Path, ...],
+    verbose: bool = False,
+    short: Callable[[Run], str] = summary.render,
+) -> None:
     """Writes every file, even if one fails or nothing ran: an old report must not stand."""
     failures = []
-    for path in out:
+    # Pages first: they seek the patches, which the other formats then hold too.
+    for path in sorted(out, key=lambda path: path.suffix.lower() not in SHOW_PATCHES):
         try:
             report.write(path)
         except LossprobeError as error:
             failures.append(str(error))
-    click.echo(str(report), nl=False)
+    echo(report.details if verbose else short(report.run))
     for line in wording.unjudged_lines(report.run):
         complain(line)
     if failures:
@@ -51,13 +60,12 @@ def conclude(report: Report, baseline: Baseline | None) -> int:
         "accepted by the baseline": report.gate.accepted,
         "no longer measured": len(report.run.lapses),
         "not judged": len(report.run.unjudged),
-        "with a hazard": sum(
-            any(finding.is_hazard for finding in one.findings) for one in report.results
-        ),
+        "with a hazard": sum(bool(result.hazards) for result in report.results),
         "skipped": len(report.run.skipped),
     }
     extras = "".join(f"; {count} {what}" for what, count in counts.items() if count)
     failed = sum(bool(result.failures) for result in report.results)
     word = "PASSED" if report.passed else "FAILED"
-    click.echo(f"\n{word}: {failed} of {len(report.results)} results fail the gate{extras}")
+    share = f"{failed} of {counted(len(report.results), 'result')}"
+    echo(f"\n{word}: {share} {'fails' if failed == 1 else 'fail'} the gate{extras}\n")
     return PASSED if report.passed else FAILED

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lossprobe.cli.common import PASSED, out_option
+from lossprobe.cli.common import PASSED, complain, echo, out_option, verbose_option
 from lossprobe.errors import LossprobeError
 
 if TYPE_CHECKING:
@@ -21,16 +21,20 @@ if TYPE_CHECKING:
     help="show what got better or worse since this result",
 )
 @out_option
-def report(source: Path, against: Path | None, out: tuple[Path, ...]) -> int:
+@verbose_option
+def report(source: Path, against: Path | None, out: tuple[Path, ...], verbose: bool) -> int:
     """Render a result JSON file or a campaign's store."""
     from lossprobe.config import files
-    from lossprobe_reports import changes, markdown, terminal
+    from lossprobe_reports import changes, comparison, markdown, terminal, wording
 
     run = _read(source)
     if against is None:
         for path in out:
             files.write_report(run, path)
-        click.echo("" if out else terminal.render(run), nl=False)
+        if verbose or not out:
+            echo(terminal.render(run) if verbose else comparison.or_summary(run))
+        for line in wording.unjudged_lines(run):
+            complain(line)
         return PASSED
     if any(path.suffix.lower() != ".md" for path in out):
         raise LossprobeError("with --against, --out writes .md")

@@ -8,6 +8,7 @@ from lossprobe.config.options import Settings
 from lossprobe.measure.case import Case, Prepared
 from lossprobe.measure.gather import Collector
 from lossprobe.scoring.kinds import Kind
+from lossprobe_reports.numbers import counted
 
 _MOST_UNDECIDED = 0.01  # of the points in the working range
 _UNMEASURED_REASONS = {
@@ -22,7 +23,7 @@ def left_out(collector: Collector, prepared: Prepared, settings: Settings) -> It
     tally = collector.tally
     for kind, why in _UNMEASURED_REASONS.items():
         if tally.count(kind):
-            yield f"{tally.count(kind):,} points {why}"
+            yield f"{counted(tally.count(kind), 'point')} {why}"
     if not collector.complete:
         yield _GIVEN_UP
     elif (
@@ -58,7 +59,7 @@ def too_little(collector: Collector, case: Case, to_an_ulp: bool) -> list[str]:
         Kind.HARMLESS: few if to_an_ulp else math.inf,
     }
     return [
-        f"{counts[kind]:,} points {why}"
+        f"{counted(counts[kind], 'point')} {why}"
         for kind, why in _UNMEASURED_REASONS.items()
         if counts[kind] > allowed[kind]
     ]

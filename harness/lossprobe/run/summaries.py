@@ -37,7 +37,7 @@ def summarise(
     histogram = tally.histogram[label_class]
     safe, finite = (
         _hex(clear_range(tally, label_class, kinds, expected.format)) if complete else None
-        for kinds in (FAILURES, NO_ANSWER)
+        for kinds in ((*FAILURES, Kind.CAPPED), NO_ANSWER)
     )
     octaves = histogram.reshape(-1, _BINS_AN_OCTAVE).sum(axis=1).tolist()
     return LabelSummary(

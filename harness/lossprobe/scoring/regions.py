@@ -101,7 +101,7 @@ def _region(tally: Tally, run: list[CellKey]) -> Region:
 def clear_range(
     tally: Tally, label_class: int, kinds: tuple[Kind, ...], format: Format
 ) -> Interval | None:
-    """The tested finite range that is free of `kinds` and of unmeasured points.
+    """The tested finite range that is free of `kinds`, and of unmeasured or unanswered points.
 
     Of several, the one that holds most binades of ordinary size.
     """
@@ -116,17 +116,18 @@ def clear_range(
         return None
     start = min(cell.lowest.position for _, cell in cells)
     end = max(cell.highest.position for _, cell in cells)
+    # A row may have no answer at any position, for what the rest of it holds.
+    cells = [pair for pair in cells if pair[0] not in NO_LIMIT or pair[1].worst.example.is_scalar]
+    barred = (*kinds, *UNMEASURED, *NO_LIMIT)
     spans = sorted(
-        (cell.lowest.position, cell.highest.position)
-        for kind, cell in cells
-        if kind in (*kinds, *UNMEASURED)
+        (cell.lowest.position, cell.highest.position) for kind, cell in cells if kind in barred
     )
     lows = [
         start,
         *step(list(itertools.accumulate((high for _, high in spans), max)), 1, format).tolist(),
     ]
     highs = [*step([low for low, _ in spans], -1, format).tolist(), end]
-    passing = [cell for kind, cell in cells if kind not in (*kinds, *UNMEASURED)]
+    passing = [cell for kind, cell in cells if kind not in barred]
     gaps = []
     for low, high in zip(lows, highs, strict=True):
         inside = [
