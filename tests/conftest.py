@@ -7,7 +7,7 @@ from hypothesis import settings
 from lossprobe import api, testing
 from lossprobe.catalog.candidates import is_built_in
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("helpers", "browsing")
 pytest_plugins = ["clusters"]
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")

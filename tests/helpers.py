@@ -171,6 +171,16 @@ def hostile_run():
     return run
 
 
+def renamed(run, count):
+    """As a scan of `count` copies of its candidate gives."""
+    results = [
+        dataclasses.replace(result, candidate=f"pkg/losses.py:Loss{number}")
+        for number in range(count)
+        for result in run.results
+    ]
+    return dataclasses.replace(run, results=results)
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 90
     while not condition():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lossprobe_references.formats import FORMATS
 from lossprobe_reports import numbers, wording
-from lossprobe_reports.model import VERDICTS, Cause, Finding, Result
+from lossprobe_reports.model import SEVERITIES, VERDICTS, Cause, Finding, Result
 
 _BY_USE = ("float32", "bfloat16", "float16", "float64")
 _MOST_HARMS = 3
@@ -155,10 +155,9 @@ def _key(seen: Seen) -> object:
 
 
 def _rank(result: Result, finding: Finding) -> tuple[int, ...]:
-    order = ("broken", "wrong", "hazard", "lossy", "extreme", "note")
     return (
         bool(result.stale),
-        order.index(finding.severity),
+        SEVERITIES.index(finding.severity),
         -VERDICTS.index(finding.verdict),
         finding.kind == "infinite-input",
         _BY_USE.index(result.dtype),

@@ -10,6 +10,8 @@ SCHEMA = 2
 
 Verdict = Literal["accurate", "lossy", "undecided", "wrong", "broken"]
 VERDICTS: tuple[Verdict, ...] = ("accurate", "lossy", "undecided", "wrong", "broken")
+SEVERITIES = ("broken", "wrong", "hazard", "lossy", "extreme", "note")
+"""Of findings, the gravest first."""
 Reach = Literal["working", "extreme"]
 
 VERDICT_OF_KIND: dict[str, Verdict] = {

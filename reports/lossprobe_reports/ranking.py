@@ -10,12 +10,17 @@ type Rivals = dict[str, list[Result]]
 
 
 def rivals(run: Run) -> dict[str, Rivals]:
-    """For each function with two candidates or more. A loss's own formula has no rival."""
+    """For each function with two candidates or more. A loss's own formula has no rival.
+
+    Empty unless most candidates have one: else the run is a survey, and nobody is choosing.
+    """
     groups: dict[str, Rivals] = defaultdict(lambda: defaultdict(list))
     for result in run.results:
         if result.truth == "reference" and not result.stale:
             groups[wording.function_text(result)][result.candidate].append(result)
-    return {function: group for function, group in groups.items() if len(group) > 1}
+    contested = {function: group for function, group in groups.items() if len(group) > 1}
+    names = {name for group in contested.values() for name in group}
+    return contested if 2 * len(names) > len({one.candidate for one in run.results}) else {}
 
 
 def best(group: Rivals) -> str:
@@ -52,10 +57,11 @@ def _sentence(function: str, group: Rivals) -> str:
         )
     largest = max(results, key=lambda result: result.max_ulp or 0)
     dtypes = ", ".join(dict.fromkeys(one.dtype for one in results if one.verdict == worst.verdict))
+    error = wording.error_text(largest.max_ulp, largest.dtype)
     hazard = ", with a hazard" * any(result.hazards for result in results)
     return (
         f"Best: {name}, of {len(group)} for {function}. It is {worst.verdict} in {dtypes}, "
-        f"at worst {wording.error_text(largest.max_ulp, largest.dtype)}{hazard}.{_cost(name, group)}"
+        f"at worst {error}{hazard}.{_cost(name, group)}"
     )
 
 

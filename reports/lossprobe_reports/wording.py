@@ -54,8 +54,8 @@ _HARMS = {
     "layout-dependent": "other bits in another layout",
 }
 _ANSWERS = {
-    "broken": "it gives no usable answer at inputs that training can meet",
-    "wrong": "its error is large enough to matter, at inputs that training can meet",
+    "broken": "it gives no usable answer at some inputs that training can meet",
+    "wrong": "its error is large enough to matter, at some inputs that training can meet",
     "undecided": "part of what was asked for could not be judged",
     "lossy": "it loses digits, but the error is too small to hurt training",
     "accurate": "it is within the budget wherever it was tested in the working range",
@@ -193,6 +193,10 @@ def where_text(finding: Finding, result: Result) -> str:
         "infinite inputs": "at infinite inputs",
     }.get(span, place)
     return " and ".join(filter(None, [place, label_text(finding.label_class)])) + path
+
+
+def kind_meaning(kind: str) -> str:
+    return _MEANINGS[kind]
 
 
 def kind_text(finding: Finding) -> str:

@@ -13,24 +13,10 @@ import lossprobe
 from helpers import TESTS, accuracy, cli, command, loss, wait_for
 from lossprobe.campaigns.dashboard import create_app
 from lossprobe.campaigns.state import State
-from lossprobe.campaigns.store import Reader, StoreError
+from lossprobe.campaigns.store import Reader
 from lossprobe.campaigns.writer import Writer
 from lossprobe.scoring.kinds import Kind
-
-
-def progress(store):
-    with contextlib.suppress(StoreError):
-        return sum(each.points for each in Reader(store).overview().streams)
-    return 0
-
-
-@contextlib.contextmanager
-def campaign(*arguments):
-    with subprocess.Popen(command("fuzz", *arguments), stdout=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+from stores import campaign, progress
 
 
 def test_killed_and_resumed_it_equals_an_uninterrupted_check(tmp_path):

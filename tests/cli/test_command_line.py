@@ -81,7 +81,7 @@ def test_compare_prints_three_tables_within_100_columns_and_writes_the_contract(
         ("check stable --no-such-flag", "No such option"),
         (f"report {loss('plain.py')}", "is not a lossprobe result"),
         ("fuzz stable --store s --for soon", "--for must be a time"),
-        ("serve --store missing", "there is no campaign store"),
+        (f"serve --store {loss('plain.py')}", "there is no campaign store"),
     ],
     ids=lambda value: value[-40:],
 )

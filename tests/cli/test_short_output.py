@@ -10,24 +10,15 @@ import subprocess
 import pytest
 
 import lossprobe
-from helpers import cli, command, floats, only, strict_json
+from helpers import cli, command, floats, only, renamed, strict_json
 from lossprobe_reports import commands, json, ranking, summary, wording
 from lossprobe_reports.formats import render
-from lossprobe_reports.model import Run, Skipped
+from lossprobe_reports.model import Skipped
 
 
 @pytest.fixture(scope="module")
 def naive():
     return lossprobe.check("naive", points=50_000)
-
-
-def renamed(run, count):
-    results = []
-    for number in range(count):
-        for result in copy.deepcopy(run.results):
-            result.candidate = f"pkg/losses.py:Loss{number}"
-            results.append(result)
-    return Run(results=results)
 
 
 def test_a_faulty_loss_in_four_dtypes_fits_a_screen():
@@ -71,7 +62,7 @@ def test_no_word_or_figure_goes_unexplained(naive):
     result.max_ulp = result.by_label[0].max_ulp = lossy.worst.ulp = 1e300
     result.findings[0].diagnosis.causes[0].place, result.variable = "?", "spread"
     report = lossprobe.Report(run, naive.gate)
-    for text in (str(report), report.details, render(run, ".md")):
+    for text in (str(report), report.details, render(run, ".md"), render(run, ".html")):
         assert not re.search(r"1e300|at \?|spread", text)
     assert "no correct digit" in wording.statement(lossy, result)
 

@@ -91,7 +91,7 @@ FAULTS = {
             RESTART,
         ),
     ],
-    "campaigns/writer.py": [("            if retested:", "            if not retested:", RESTART)],
+    "campaigns/history.py": [('status = "fixed"', 'status = "to retest"', RESTART)],
     "campaigns/migrations.py": [
         (
             "int(_KINDS_OF_1[place[1]])",

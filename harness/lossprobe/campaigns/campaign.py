@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from lossprobe.calling.registry import check_name
+from lossprobe.campaigns.origin import origin_of
 from lossprobe.campaigns.stream import Stream
 from lossprobe.campaigns.writer import Writer
 from lossprobe.config.options import Settings
@@ -33,6 +34,12 @@ class _Visit:
     staleness: float | None = None
     """Its most promising stream's; None once it has nothing left to do."""
 
+    def left_out(self, job: Job) -> Run:
+        run = Run(errors=[self.error] if self.error else [])
+        if not self.error:
+            add_skipped(run, job, self.skipped, bool(self.keys))
+        return run
+
 
 def run_campaign(
     store: Writer,
@@ -53,6 +60,8 @@ def run_campaign(
             raise
         except LossprobeError as error:
             visits[job] = _Visit(error=error_of(job, error))
+            store.note_failure(job.candidate.name)
+        store.note_omissions(job.candidate.name, job.settings.dtype, visits[job].left_out(job))
 
     for job in jobs:
         visit(job, seconds if len(jobs) == 1 else 0)
@@ -67,10 +76,9 @@ def run_campaign(
         results = [result for result in map(store.result, last.keys) if result is not None]
         run.results += results
         settings += [job.settings] * len(results)
-        if last.error:
-            run.errors.append(last.error)
-        else:
-            add_skipped(run, job, last.skipped, bool(results))
+        left_out = last.left_out(job)
+        run.errors += left_out.errors
+        run.skipped += left_out.skipped
     run.environment = describe_environment(run) | pool.environment
     store.note_environment(run.environment)
     return run, settings
@@ -94,12 +102,20 @@ def _visit(
 
     check_name(job.candidate.name)
     pool.renew()
-    for prepared in prepare(pool, job, visit.skipped, fingerprinted=True):
+    origin = origin_of(job)
+    cases = list(prepare(pool, job, visit.skipped, fingerprinted=True))
+    if cases:
+        store.note_code(origin, {prepared.fingerprint for prepared in cases})
+    for prepared in cases:
         try:
-            streams.append(Stream(store, pool, prepared, settings, plan(prepared, settings), judge))
+            usual = plan(prepared, settings)
+            streams.append(Stream(store, pool, prepared, settings, origin, usual, judge))
         except NotMeasured as why:
             visit.skipped.append(prepared.case.skipped(why))
     store.note_environment(describe_environment(Run()) | pool.environment)
+    left_out = Run()  # now, since the visit may take hours
+    add_skipped(left_out, job, visit.skipped, bool(streams))
+    store.note_omissions(job.candidate.name, settings.dtype, left_out)
     start_up = time.monotonic() - start
     leave = min(end, start + (max(longest, min(start_up / _START_UP_SHARE, 4 * longest))))
     for stream in streams:

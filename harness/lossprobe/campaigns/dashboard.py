@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from flask import Flask, Response, abort
+from flask import Flask, Response, abort, request
 
-from lossprobe.campaigns.store import Reader
+from lossprobe.campaigns.store import NoStore, Reader
 from lossprobe.errors import LossprobeError
 from lossprobe_reports import html, json
+from lossprobe_reports.json import as_text
 
 
 def create_app(folder: Path, host: str) -> Flask:
@@ -23,6 +24,10 @@ def create_app(folder: Path, host: str) -> Flask:
         found = [finding for finding in store.overview().findings if finding.number == number]
         return html.render_finding(found[0]) if found else abort(404)
 
+    @app.get("/live.js")
+    def script() -> Response:
+        return Response(html.live_script(), mimetype="text/javascript")
+
     @app.get("/report")
     def report() -> str:
         return html.render(store.run())
@@ -33,7 +38,10 @@ def create_app(folder: Path, host: str) -> Flask:
 
     @app.errorhandler(LossprobeError)
     def unreadable(error: LossprobeError) -> Response:
-        return Response(str(error), 503, mimetype="text/plain")
+        if request.path == "/":
+            # Not an error status: the page stays, and asks again until there is a store to show.
+            return Response(html.render_waiting(str(error), isinstance(error, NoStore)))
+        return Response(as_text(str(error)), 503, mimetype="text/plain")
 
     @app.after_request
     def restrict(response: Response) -> Response:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from lossprobe.campaigns.store import ADDED_TABLES, FINDINGS
 from lossprobe.scoring.example import Example
 from lossprobe.scoring.kinds import Kind
 from lossprobe.scoring.tally import Layout, Point
@@ -63,4 +64,20 @@ def migrate_from_1(database: sqlite3.Connection) -> None:
                 "AND status != 'fixed'",
                 (key, keeps),
             )
+        _add_tables(database)
         database.execute("PRAGMA user_version = 2")
+
+
+def _add_tables(database: sqlite3.Connection) -> None:
+    """Schema 1 also allowed only one finding of a kind on each side of zero."""
+    for statement in (
+        *(f"CREATE TABLE {table}" for table in ADDED_TABLES),
+        "INSERT INTO origins (stream, candidate) "
+        "SELECT key, coalesce(json_extract(result, '$.candidate'), '') FROM streams",
+        "ALTER TABLE findings RENAME TO findings_1",
+        FINDINGS,
+        "INSERT INTO findings SELECT id, stream, status, first_seen, finding, result "
+        "FROM findings_1",
+        "DROP TABLE findings_1",
+    ):
+        database.execute(statement)

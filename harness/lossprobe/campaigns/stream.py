@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from lossprobe.campaigns.origin import Origin
+from lossprobe.campaigns.retest import retest
 from lossprobe.campaigns.sample import Sample
 from lossprobe.campaigns.state import Packed
-from lossprobe.campaigns.writer import Writer, identity_of
+from lossprobe.campaigns.writer import Writer
 from lossprobe.config import witnesses
 from lossprobe.config.options import Settings
 from lossprobe.errors import LossprobeError, NotMeasured
@@ -44,6 +46,7 @@ class Stream:
         pool: Pool,
         prepared: Prepared,
         settings: Settings,
+        origin: Origin,
         usual: Plan,
         gate: Callable[[Result], None],
     ) -> None:
@@ -71,6 +74,7 @@ class Stream:
         self.state = store.open_stream(
             self.key,
             as_text(title),
+            origin,
             prepared.fingerprint,
             hashlib.sha256(behaviour.encode()).hexdigest()[:16],
             self._sweep.points if self._sweep else 0,
@@ -248,11 +252,21 @@ class Stream:
 
     def conclude(self) -> None:
         """Brings the stored result and findings up to date with the tallies."""
-        if self.state.concluded:
-            return
+        if not self.state.concluded:
+            self._publish()
+        if self.state.concluded and (self._swept_whole or self.state.search_rounds):
+            for number, finding in self._store.to_retest(self.key).items():
+                outcome = retest(self._pool, self._prepared, self._usual.labels, finding)
+                if outcome is not None:
+                    self._store.settle(number, outcome)
+
+    @property
+    def _swept_whole(self) -> bool:
+        return self._sweep is not None and not self._sweeping and not self._searching
+
+    def _publish(self) -> None:
         start, usual = time.monotonic(), self._usual
-        whole = self._sweep is not None and not self._sweeping and not self._searching
-        if whole and self._sweep is not None and self._sweep.labels != usual.labels:
+        if self._swept_whole and self._sweep is not None and self._sweep.labels != usual.labels:
             usual = replace(usual, remarks=(f"swept at all {len(self._sweep.labels):,} labels",))
         collector, self.skipped = self._collector(self._combined(self._proven())), None
         try:
@@ -264,14 +278,5 @@ class Stream:
             self._published_kinds, now = self._kinds(), time.monotonic()
             self._next_conclusion = now + (now - start) / _CONCLUDING_SHARE
         self._gate(result)
-        texts: dict[str, list[str]] = {}
-        for finding in result.findings:
-            found = (
-                witnesses.write(witness, result.dtype)
-                for witness in (finding.witness, finding.worst)
-            )
-            texts.setdefault(identity_of(finding), []).extend(found)
         self.state.concluded = True
-        self._store.publish(
-            self.key, self.state, result, whole or self.state.search_rounds > 0, self._scope, texts
-        )
+        self._store.publish(self.key, self.state, result, self._scope)

@@ -67,6 +67,7 @@ def fuzz(
         raise LossprobeError("a campaign makes its own inputs; `inputs` and `at` are for `check`")
     with (
         contextlib.closing(Writer(store)) as writer,
+        writer.session(seconds),
         open_pool(jobs) as pool,
         progress_bar(seconds) as bar,
     ):
@@ -103,9 +104,10 @@ def serve(store: Path, port: int, host: str) -> int:
     from waitress.server import create_server
 
     from lossprobe.campaigns.dashboard import create_app
-    from lossprobe.campaigns.store import Reader
+    from lossprobe.campaigns.store import NoStore, Reader
 
-    Reader(store).run()
+    with contextlib.suppress(NoStore):  # the page waits for it
+        Reader(store).run()
     try:
         server = create_server(create_app(store, host), host=host, port=port)
     except (OSError, ValueError) as error:

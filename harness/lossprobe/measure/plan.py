@@ -287,7 +287,7 @@ def _whole_calls(prepared: Prepared, settings: Settings) -> Plan:
     budget = settings.points or budget
     shapes = ("x".join(str(size) for _, size in sizes) for sizes in case.sizes)
     axes = "x".join(axis for axis, _ in case.sizes[0])
-    remarks = (f"{axes} of {', '.join(shapes)}",) if axes else ()
+    remarks = (f"sizes tried, as {axes}: {', '.join(shapes)}",) if axes else ()
     return Plan(lambda: searches(case, budget, settings.seed), budget, (0.0,), remarks=remarks)
 
 

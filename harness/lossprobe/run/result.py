@@ -8,6 +8,7 @@ from lossprobe.catalog.functions import Function
 from lossprobe.config import witnesses
 from lossprobe.config.options import Settings
 from lossprobe.errors import NotMeasured
+from lossprobe.measure.approach import MOST_ENTRIES, TraceApproach
 from lossprobe.measure.case import Case, Prepared
 from lossprobe.measure.edges import Edges
 from lossprobe.measure.gather import Collector
@@ -25,7 +26,7 @@ from lossprobe.scoring.grid import LABEL_CLASSES
 from lossprobe.scoring.kinds import FAILURES, NO_LIMIT, TESTED, Kind
 from lossprobe.scoring.regions import regions_of
 from lossprobe.workers.pool import Pool, Task
-from lossprobe_reports.model import HeatMap, Result, Timing, Verdict
+from lossprobe_reports.model import Approach, Finding, HeatMap, Result, Timing, Verdict
 
 _OTHER_EDGE_POINTS = 256
 
@@ -138,6 +139,7 @@ def conclude(
         harm=_harm(pool, paths, plan) if harmful and settings.baselined else {},
         signature=expected.function.takes,
         truth="own-formula" if expected.function.own else "reference",
+        approach=_approach(collector, case, settings, findings),
     )
 
 
@@ -183,6 +185,19 @@ def _heat_map(collector: Collector, case: Case, plan: Plan) -> HeatMap | None:
         return None
     tasks: list[Task[HeatMap | None]] = [MapErrors(case, plan.labels)]
     return collector.pool.map_or(tasks, lambda *_: None)[0]
+
+
+def _approach(
+    collector: Collector, case: Case, settings: Settings, findings: list[Finding]
+) -> Approach | None:
+    if not (findings and settings.illustrated and collector.complete) or collector.failures:
+        return None
+    witness = findings[0].witness
+    entries = sum(map(math.prod, witness.arguments.values()))
+    if not witness.whole or entries > MOST_ENTRIES or findings[0].is_note or case.given:
+        return None
+    given = witnesses.read(witnesses.write(witness, case.expected.format.name))
+    return collector.pool.map_or([TraceApproach(case, given)], lambda *_: None)[0]
 
 
 def _time(collector: Collector, case: Case, settings: Settings, plan: Plan) -> list[Timing]:
