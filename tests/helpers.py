@@ -55,7 +55,7 @@ def damaged_copy(folder, file, before, after):
     source = (copy / file).read_text()
     assert before in source
     (copy / file).write_text(source.replace(before, after, 1))
-    return {"PYTHONPATH": str(folder)}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
 
 
 def strict_json(path):

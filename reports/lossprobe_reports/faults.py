@@ -55,7 +55,20 @@ class Fault:
     def headline(self) -> str:
         """The harm and its onset."""
         path = f", with {self.finding.path}" * bool(self.finding.path)
-        return f"{wording.onset_text(self.finding, self.result)}, in {self.result.dtype}{path}"
+        onset = wording.onset_text(self.finding, self.result)
+        return f"{onset}{self._labels}, in {self.result.dtype}{path}"
+
+    @property
+    def _labels(self) -> str:
+        """Named only if some are spared."""
+        classes = {
+            finding.label_class
+            for result, finding in self.seen
+            if result is self.result and finding.severity == self.severity
+        }
+        tested = [summary.label_class for summary in self.result.by_label]
+        hit = [wording.label_text(name) for name in tested if name in classes]
+        return f", with {' or '.join(hit)}" if 0 < len(hit) < len(tested) else ""
 
     @property
     def one_line(self) -> str:
@@ -149,7 +162,9 @@ def _side(finding: Finding) -> bool:
 def _key(seen: Seen) -> object:
     finding, cause = seen.finding, _cause(seen.finding)
     if cause is None:
-        return finding.kind, finding.reach
+        raised = finding.witness.detail.partition(":")[0] * (finding.kind == "exception")
+        raised = raised if finding.sets_verdict else ""
+        return finding.kind, finding.reach, raised
     # A hazard stays apart from lost digits of the same cause, which would hide it.
     return cause.cause, cause.operation, cause.place, finding.is_hazard
 

@@ -2,7 +2,7 @@
 
 import datetime
 import functools
-import os
+import itertools
 import urllib.parse
 from collections import defaultdict
 from importlib import resources
@@ -110,8 +110,9 @@ def _title(run: Run, candidates: list[_Candidate]) -> str:
         proven = all(result.coverage == "exhaustive" for result in run.results)
         return f"{len(candidates)} candidates for {functions.pop()}" + ", at every input" * proven
     names = [candidate.name for candidate in candidates] or [one.candidate for one in run.errors]
-    files = [PurePosixPath(name.rpartition(":")[0]) for name in names]
-    folder = PurePosixPath(*os.path.commonprefix([file.parts for file in files]))
+    levels = zip(*(PurePosixPath(name.rpartition(":")[0]).parts for name in names), strict=False)
+    shared = itertools.takewhile(lambda level: len(set(level)) == 1, levels)
+    folder = PurePosixPath(*(level[0] for level in shared))
     if len(candidates) > 1 and folder.name:
         return f"{len(names)} losses in {folder}"
     more = f" and {len(names) - 1} more" * (len(names) > 1)

@@ -42,6 +42,13 @@ def test_many_causes_still_fit(naive):
     assert (text.count("\n") <= 38, "hazard: " in text, "more causes" in text) == (True,) * 3
 
 
+def test_a_fault_that_spares_some_labels_names_the_others(naive):
+    run = copy.deepcopy(naive.run)
+    run.results = run.results[2:3]
+    run.results[0].findings = run.results[0].findings[:1]
+    assert "NaN for x from 16.6 up, with label 1, in float32" in summary.render(run)
+
+
 def test_verbose_has_every_finding(naive):
     statements = (wording.evidence(one, it) for it in naive.results for one in it.findings)
     flowing = " ".join(naive.details.split())

@@ -67,7 +67,6 @@ def conclude(report: Report, baseline: Baseline | None) -> int:
     failed = sum(bool(result.failures) for result in report.results)
     word = "PASSED" if report.passed else "FAILED"
     share = f"{failed} of {counted(len(report.results), 'result')}"
-    echo(
-        f"\n{word}: {share} {'fails' if 1 in (failed, len(report.results)) else 'fail'} the gate{extras}\n"
-    )
+    verb = "fails" if 1 in (failed, len(report.results)) else "fail"
+    echo(f"\n{word}: {share} {verb} the gate{extras}\n")
     return PASSED if report.passed else FAILED
