@@ -68,6 +68,10 @@ _LONGEST_ROW = 60
 _ORDINARY = 4  # inputs up to this size are not what makes a whole call fail
 
 
+def meaning(kind: str) -> str:
+    return _MEANINGS[kind]
+
+
 def title(result: Result) -> str:
     options = f" ({result.options})" * bool(result.options)
     return f"{result.candidate}, {result.dtype} {result.quantity}{options}"
@@ -193,10 +197,6 @@ def where_text(finding: Finding, result: Result) -> str:
         "infinite inputs": "at infinite inputs",
     }.get(span, place)
     return " and ".join(filter(None, [place, label_text(finding.label_class)])) + path
-
-
-def kind_meaning(kind: str) -> str:
-    return _MEANINGS[kind]
 
 
 def kind_text(finding: Finding) -> str:

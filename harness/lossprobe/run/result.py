@@ -93,10 +93,11 @@ def conclude(
         )
         for label_class in range(LABEL_CLASSES)
     )
+    untested = [*prepared.untested, *_set_aside_guesses(findings, prepared, settings)]
     verdict: Verdict = next(
         (finding.verdict for finding in findings if finding.sets_verdict), "accurate"
     )
-    harmful, untested = verdict in ("wrong", "broken"), list(prepared.untested)
+    harmful = verdict in ("wrong", "broken")
     if not harmful:
         strict = verdict == "accurate" and (settings.fail_on == "lossy" or settings.baselined)
         untested += [] if case.uncaptured else too_little(collector, case, strict)
@@ -141,6 +142,31 @@ def conclude(
         truth="own-formula" if expected.function.own else "reference",
         approach=_approach(collector, case, settings, findings),
     )
+
+
+def _set_aside_guesses(
+    findings: list[Finding], prepared: Prepared, settings: Settings
+) -> list[str]:
+    """A failure at inputs that the loss may never be given is neither an alarm nor a pass.
+
+    Where the call was worked out, an exception most likely refuses an input on purpose.
+    """
+    if prepared.guessed is None:
+        return []
+    failing = [
+        finding
+        for finding in findings
+        if finding.sets_verdict and (prepared.guessed or finding.kind == "exception")
+        if finding.verdict != "lossy" or settings.fail_on == "lossy" or settings.baselined
+    ]
+    for finding in failing:
+        finding.reach = "extreme"
+    takes = prepared.guessed or prepared.case.expected.function.takes
+    flags = " ".join(f"--takes '{text}'" for text in takes)
+    return [
+        f"it fails ({finding.kind}), but only on a guessed role: say {flags}, or the true role"
+        for finding in failing[:1]
+    ]
 
 
 def _harm(pool: Pool, paths: list[Prepared], plan: Plan) -> dict[str, float | None]:
