@@ -382,7 +382,7 @@ def answer(run: Run) -> str:
     harmful = verdicts.count("broken") + verdicts.count("wrong")
     lead = f"{harmful} of {len(groups)} candidates can hurt training"
     lead = lead if harmful else f"None of {len(groups)} candidates was seen to hurt training"
-    return f"{lead}: {counts}.{missing}"
+    return f"{lead}. In all: {counts}.{missing}"
 
 
 def failure_lines(run: Run) -> list[str]:
