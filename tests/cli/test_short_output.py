@@ -113,7 +113,8 @@ def test_the_json_has_the_patch_that_a_page_sought(tmp_path):
 
 def test_a_safe_range_lies_where_the_function_has_a_value(tmp_path):
     (tmp_path / "l.py").write_text("import numpy as np\ndef f(x): return np.log(1 - np.exp(x))\n")
-    result = only(lossprobe.compare(f"{tmp_path}/l.py:f", dtype="float32", points=20_000))
+    options = {"dtype": "float32", "points": 20_000, "takes": "x=real[N]"}
+    result = only(lossprobe.compare(f"{tmp_path}/l.py:f", **options))
     (figures,) = result.by_label
     low, high = floats(figures.safe_range)
     assert low < -1 < high < 0
