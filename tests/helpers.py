@@ -55,7 +55,7 @@ def damaged_copy(folder, file, before, after):
     source = (copy / file).read_text()
     assert before in source
     (copy / file).write_text(source.replace(before, after, 1))
-    return {"PYTHONPATH": str(folder)}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}
 
 
 def strict_json(path):
@@ -106,7 +106,7 @@ def assert_fault_is_found(case):
 
 def assert_replays(found):
     _, *arguments = shlex.split(found.replay)
-    done = cli(*arguments)
+    done = cli(*arguments, "--verbose")
     assert done.returncode == 1, done.stdout + done.stderr
     assert f"  {found.kind}" in done.stdout
 
@@ -169,6 +169,16 @@ def hostile_run():
         for cause in each.diagnosis.causes if each.diagnosis else ():
             cause.code = cause.place = HOSTILE
     return run
+
+
+def renamed(run, count):
+    """As a scan of `count` copies of its candidate gives."""
+    results = [
+        dataclasses.replace(result, candidate=f"pkg/losses.py:Loss{number}")
+        for number in range(count)
+        for result in run.results
+    ]
+    return dataclasses.replace(run, results=results)
 
 
 def wait_for(condition):

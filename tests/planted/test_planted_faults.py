@@ -78,7 +78,7 @@ FAULTS = {
     ],
     "scoring/regions.py": [
         ("sum(tested) <= _GAP_CELLS", "True", REGIONS),
-        ("        if kind in (*kinds, *UNMEASURED)\n", "        if kind in kinds\n", REGIONS),
+        ("(*kinds, *UNMEASURED, *NO_LIMIT)", "(*kinds, *NO_LIMIT)", REGIONS),
         ("if key.label_class == label_class", "if True", REGIONS),
     ],
     "measure/gather.py": [
@@ -108,7 +108,7 @@ FAULTS = {
             RESTART,
         ),
     ],
-    "campaigns/writer.py": [("            if retested:", "            if not retested:", RESTART)],
+    "campaigns/history.py": [('status = "fixed"', 'status = "to retest"', RESTART)],
     "campaigns/migrations.py": [
         (
             "int(_KINDS_OF_1[place[1]])",

@@ -10,6 +10,7 @@ from lossprobe.cli.common import (
     FAILED,
     PASSED,
     complain,
+    echo,
     out_option,
     parse_flags,
     with_options,
@@ -62,7 +63,7 @@ def scan(
     report = api.scanned(targets, exclude, parsed)
     for path in sorted(out, key=lambda path: path.suffix == ".json"):
         report.write(path)
-    click.echo(f"{report}\n" * verbose + text.render(report.run), nl=False)
+    echo((f"{report.details}\n" if verbose else "") + text.render(report.run))
     if project:
         kept = {
             name.replace("_", "-"): value
