@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from lossprobe_reports import numbers, wording
+from lossprobe_reports import wording
 from lossprobe_reports.model import Finding, Result, Run
 from lossprobe_reports.tables import Table
 from lossprobe_reports.terminal import table_text, wrap
@@ -76,6 +76,6 @@ class Patch:
 
 def _outcome(result: Result) -> str:
     measured = result.verdict in ("accurate", "lossy") and result.max_ulp is not None
-    error = f", {numbers.ulps(result.max_ulp)} ULP" if measured else ""
+    error = f", {wording.error_text(result.max_ulp, result.dtype)}" if measured else ""
     hazard = ", hazard" if any(finding.is_hazard for finding in result.findings) else ""
     return f"{result.verdict}{error}{hazard}"

@@ -8,22 +8,22 @@ from lossprobe_reports.model import VERDICTS, Finding, Result, Run
 _LONGEST_REASON = 240
 
 
-def by_candidate(run: Run) -> dict[str, list[Result]]:
-    """The worst candidate first, and each one's worst result first."""
+def worst_results(run: Run) -> dict[str, Result]:
+    """Each candidate's, the worst first."""
 
     def rank(result: Result) -> tuple[int, bool]:
-        return -VERDICTS.index(result.verdict), not any(it.is_hazard for it in result.findings)
+        return -VERDICTS.index(result.verdict), not result.hazards
 
-    groups: dict[str, list[Result]] = {}
+    worst: dict[str, Result] = {}
     for result in sorted(run.results, key=rank):
-        groups.setdefault(result.candidate, []).append(result)
-    return groups
+        worst.setdefault(result.candidate, result)
+    return worst
 
 
 def leading_finding(result: Result) -> Finding | None:
     """The one that does harm, or else a hazard."""
     harmful = (it for it in result.findings if it.sets_verdict and it.verdict != "lossy")
-    return next(harmful, next((it for it in result.findings if it.is_hazard), None))
+    return next(harmful, next(iter(result.hazards), None))
 
 
 def _summary(result: Result) -> str:
@@ -47,10 +47,8 @@ def _unjudged(run: Run) -> Iterator[tuple[str, str]]:
 
 
 def render(run: Run) -> str:
-    groups, unjudged = by_candidate(run), dict(_unjudged(run))
-    judged = {
-        name: results[0] for name, results in groups.items() if results[0].verdict != "undecided"
-    }
+    unjudged = dict(_unjudged(run))
+    judged = {name: it for name, it in worst_results(run).items() if it.verdict != "undecided"}
     places = [run.places.get(name, "") for name in judged]
     widths = [max(map(len, texts), default=0) for texts in ([*map(_name, judged)], places)]
     lines = [

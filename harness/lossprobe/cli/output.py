@@ -21,13 +21,8 @@ def check_paths(out: tuple[Path, ...]) -> None:
         files.check_report_path(path)
 
 
-def show(
-    report: Report,
-    out: tuple[Path, ...],
-    verbose: bool = False,
-    short: Callable[[Run], str] = summary.render,
-) -> None:
-    """Writes every file, even if one fails or nothing ran: an old report must not stand."""
+def write_all(report: Report, out: tuple[Path, ...]) -> str:
+    """Even if one fails or nothing ran: an old report must not stand. Returns what failed."""
     failures = []
     # Pages first: they seek the patches, which the other formats then hold too.
     for path in sorted(out, key=lambda path: path.suffix.lower() not in SHOW_PATCHES):
@@ -35,11 +30,21 @@ def show(
             report.write(path)
         except LossprobeError as error:
             failures.append(str(error))
+    return "\n".join(failures)
+
+
+def show(
+    report: Report,
+    out: tuple[Path, ...],
+    verbose: bool = False,
+    short: Callable[[Run], str] = summary.render,
+) -> None:
+    failures = write_all(report, out)
     echo(report.details if verbose else short(report.run))
     for line in wording.unjudged_lines(report.run):
         complain(line)
     if failures:
-        raise LossprobeError("\n".join(failures))
+        raise LossprobeError(failures)
 
 
 def conclude(report: Report, baseline: Baseline | None) -> int:

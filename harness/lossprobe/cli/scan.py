@@ -16,6 +16,7 @@ from lossprobe.cli.common import (
     with_options,
 )
 from lossprobe.config.options import GATING, OPTIONS
+from lossprobe.errors import LossprobeError
 
 if TYPE_CHECKING:
     from lossprobe.api import Report
@@ -61,9 +62,10 @@ def scan(
     output.check_paths(out)
     project = table.project_file() if init else None
     report = api.scanned(targets, exclude, parsed)
-    for path in sorted(out, key=lambda path: path.suffix == ".json"):
-        report.write(path)
+    failures = output.write_all(report, out)
     echo((f"{report.details}\n" if verbose else "") + text.render(report.run))
+    if failures:
+        raise LossprobeError(failures)
     if project:
         kept = {
             name.replace("_", "-"): value
@@ -87,15 +89,14 @@ def _list(targets: tuple[str, ...], exclude: tuple[str, ...]) -> int:
 
 
 def _conclude(report: Report) -> int:
-    import shlex
 
+    from lossprobe_reports import commands
     from lossprobe_reports import scan as text
     from lossprobe_reports.wording import printable
 
     run = report.run
-    failed = [
-        name for name, group in text.by_candidate(run).items() if any(it.failures for it in group)
-    ]
+    failing = {result.candidate for result in run.results if result.failures}
+    failed = [name for name in text.worst_results(run) if name in failing]
     unjudged = {skipped.candidate for skipped in run.unjudged} - {*failed}
     word = "FAILED" if failed else "NOT ALL JUDGED" if unjudged else "PASSED"
     click.echo(
@@ -103,13 +104,8 @@ def _conclude(report: Report) -> int:
         + f"; {len(unjudged)} not judged" * bool(unjudged)
     )
     if failed:
-        extract = any(
-            "--extract" in it.replay for _, it in report.failures if failed[0] in it.replay
-        )
-        flags = " --extract" * extract
-        click.echo(
-            printable(f"Next: lossprobe fix {shlex.quote(failed[0])} --dtype float32{flags}")
-        )
+        finding = next(it for result, it in report.failures if result.candidate == failed[0])
+        click.echo(printable(f"Next: {commands.fix(finding)}"))
     return FAILED if failed else COULD_NOT_RUN if unjudged else PASSED
 
 
@@ -117,7 +113,6 @@ def _init(project: Path, report: Report, flags: dict[str, Any], parsed: dict[str
     """The baseline is measured as `check` will measure, and so with more effort than the scan."""
     from lossprobe import api
     from lossprobe.config import files, pyproject
-    from lossprobe.errors import LossprobeError
     from lossprobe.gate.baselines import Baseline
     from lossprobe.scan import table
 

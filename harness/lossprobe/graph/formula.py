@@ -123,12 +123,17 @@ class Formula:
             if node.operation == "add"
             for ids in node.arguments
         )
-        used &= ~graph.ancestors(graph.mask(*terms), guards.arithmetic)  # as in a softmax
+        summed = graph.ancestors(graph.mask(*terms), guards.arithmetic)  # as in a softmax
         exponentials = [node for node in graph.nodes if node.operation == "exp"]
+        used &= ~summed
         ratios = _joined([node.arguments[0][used[node.span]] for node in exponentials])
         bent = (node for node in graph.nodes if node.arguments and node.operation not in _LINEAR)
         given = (graph.inputs[at] for at in self.roles.log_probabilities)
         computed = graph.descendants(graph.mask(*map(_ids, bent), *given))
+        # The exponential above a softmax's line may be computed apart from those below it.
+        logits = graph.mask(*(node.arguments[0][summed[node.span]] for node in exponentials))
+        logits = graph.ancestors(logits & ~computed) & graph.mask(*graph.inputs)
+        ratios = ratios[computed[ratios] | ~graph.descendants(logits)[ratios]]
         steep = [node for node in graph.nodes if node.operation in ("exp", "divide", "reciprocal")]
         graph.marks |= {
             "ratios": ratios,

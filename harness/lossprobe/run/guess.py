@@ -34,6 +34,7 @@ _LAYOUTS = {
     "plain": ("N", "NC", "NCHW", "NTC", "ND", "NHW", "N1HW", "NT", "NN", "N4"),
     "rows": ("NC", "NTC", "NCHW", "ND", "N", "NHW", "N1HW", "NN", "N4"),
     "images": ("NCHW", "N1HW", "NHW", "NC", "N", "NTC"),
+    "tokens": ("NTC", "NT", "NC", "NCHW", "ND", "N"),
     "boxes": ("N4",),
 }
 _BY_FAMILY = {"overlap": "images", "divergence": "rows", "vectors": "rows", "classes": "rows"}
@@ -92,6 +93,8 @@ class Guesser:
     def guess(self) -> Guess | None:
         """None if no call works; the trials then hold the failures."""
         for library in self._trials.libraries():
+            if found := self._of_any_real(library):
+                return found
             deadline = time.process_time() + _MOST_SECONDS
             for choices, sizes in itertools.islice(self._calls(), _MOST_TRIALS):
                 convention = Convention(
@@ -108,11 +111,27 @@ class Guesser:
                     break
         return None
 
+    def _of_any_real(self, library: str) -> Guess | None:
+        """An elementwise function of one array is judged wherever its formula has a value."""
+        if self._names[1:] or self._evidence[self._first].roles:
+            return None
+        signature = (Argument(self._first, "real", ("8",), self._evidence[self._first].bounds),)
+        convention, block = (
+            Convention(library, signature=signature, types=("",)),
+            self._trials.mild(signature, {}),
+        )
+        got = self._trials.output(convention, block)
+        if got is None or got.shape != block[0].shape or not np.isfinite(got).any():
+            return None
+        return Guess(self._trials.plainest(convention, block), block, None, ())
+
     def _layouts(self) -> list[str]:
         evidence, family = self._evidence[self._first], self._text.family
         kind = _BY_FAMILY.get(family, "rows" if _USES_ROWS.search(self._text.source) else "plain")
         if {"simplex", "embedding"} & {*evidence.roles[:1]}:
             kind = "rows"
+        if re.search(r":-1\b.*\b1:|\b1:.*:-1\b", self._text.source, re.DOTALL):  # shifted by one
+            kind = "tokens"
         layouts = [*_LAYOUTS["boxes"] * ("boxes" in (family, *evidence.roles)), *_LAYOUTS[kind]]
         stated = self._stated.get(self._first)
         axes = stated.axes if stated and stated.axes != ("?",) else evidence.axes

@@ -133,12 +133,10 @@ def _identify(pool: Pool, job: Job, function: Function | None, fingerprinted: bo
         known = _probe(pool, job, function, fingerprinted)
     except Uncatalogued as why:
         assert isinstance(why.nearest, Probed)
-        if (
-            why.nearest.convention.library == "math"
-            or why.nearest.convention.label_type == "dataset"
-        ):
-            raise
-        return [by_signature(_as_whole(why.nearest) if why.nearest.declared else ())]
+        try:
+            return [by_signature(_as_whole(why.nearest) if why.nearest.declared else ())]
+        except CallNotFound:  # it takes only Python floats, or a booster's data set
+            raise why from None
     except CallNotFound:
         if function or settings.param or any(getattr(hints, name) for name in _CONVENTION):
             raise
