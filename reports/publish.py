@@ -40,14 +40,19 @@ def is_defect(finding: Finding) -> bool:
 
 
 def unconfirmed(library: str, results: list[Result]) -> list[str]:
-    """The library's stated defects that a direct call, without lossprobe, does not show."""
-    own = Run(results=[result for result in results if result.candidate == library])
+    own = [result for result in results if result.candidate == library]
+    return not_shown_directly(own, COLUMNS[library][1])
+
+
+def not_shown_directly(results: list[Result], environment: dict[str, str]) -> list[str]:
+    """The stated defects that a direct call, without lossprobe, does not show."""
+    own = Run(results=results)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "direct.py").write_text(render(own, ".py"), encoding="utf-8")
         done = subprocess.run(
             [sys.executable, "-c", RUNNER],
             cwd=folder,
-            env=os.environ | COLUMNS[library][1],
+            env=os.environ | environment,
             capture_output=True,
             text=True,
             check=False,
@@ -199,6 +204,7 @@ def main() -> None:
         f"{defects:,} library defects in them, {defects - len(doubts):,} were recomputed by a "
         "direct call, without lossprobe. A defect is a finding in the working range. The clamps "
         "and epsilons that libraries put on probabilities are `clipped`, and are not counted.",
+        "The [survey](survey/README.md) lists the faults that `scan` finds in libraries.",
         "All ran on the CPU; MLX has other kernels for Apple's GPUs. statsmodels computes in "
         "float64, as its `fit` does on any data.",
         f"Measured with {environment}.",

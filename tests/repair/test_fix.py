@@ -8,7 +8,7 @@ import pytest
 
 import lossprobe
 from formulas import FORMULAS, written
-from helpers import cli, loss, patched_source
+from helpers import cli, patched_source
 
 QUICK = {"dtype": "float32", "points": 4000}
 SOURCE = '''\
@@ -79,19 +79,27 @@ def test_a_fault_in_another_file_is_mended_there(tmp_path):
 
 def test_a_guard_that_is_removed_is_named():
     patch = lossprobe.fix("clipped", **QUICK)
-    assert "removes a guard (1e-07" in " ".join(patch.notes)
+    assert "removes a guard (0.9999999, 1e-07)" in " ".join(patch.notes)
     assert patch.diff and not patch.files  # it is installed code
     with pytest.raises(lossprobe.LossprobeError, match="installed"):
         lossprobe.fix("clipped", write=True, **QUICK)
 
 
-@pytest.mark.parametrize("spec", ["styles.py:softmax_with_indices", "meanings.py:soft_margin"])
-def test_labels_and_scale_stay(spec):
-    patch = lossprobe.fix(loss(spec), **QUICK)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "np.log2(1 + np.exp(-labels * x)).mean()",
+        "-np.log((np.exp(x) / np.exp(x).sum(1, keepdims=True))[np.arange(len(x)), labels]).sum()",
+    ],
+)
+def test_labels_scale_and_reduction_stay(body, tmp_path):
+    (tmp_path / "l.py").write_text(f"import numpy as np\ndef loss(x, labels):\n    return {body}\n")
+    patch = lossprobe.fix(f"{tmp_path}/l.py:loss", **QUICK)
+    assert patch.before.failed and not patch.after.failed
     (before,), (after,) = patch.before.results, patch.after.results
     assert (after.called, after.function, after.scale) == (
         before.called,
         before.function,
         before.scale,
     )
-    assert "float64" not in patched_source(patch).split(spec.partition(":")[2])[1][:300]
+    assert "float64" not in patched_source(patch)

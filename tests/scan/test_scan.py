@@ -77,7 +77,8 @@ def test_one_file_does_not_change_the_arithmetic_of_the_next(tmp_path):
     patching = "import numpy\nnumpy.cosh = lambda x: x * x + 1\n" + SOUND
     write(tmp_path, {"a.py": patching, "b.py": FAULTY})
     report = lossprobe.scan(tmp_path, workers=1, points=500)
-    assert [result.verdict for result in report.results][1] == "broken"
+    assert report.results[-1].candidate.endswith("log_cosh_loss")
+    assert report.results[-1].verdict == "broken"
 
 
 def test_init_gives_a_gate_that_fails_on_what_is_new(tmp_path):

@@ -1,13 +1,14 @@
 """Runs on Dask give what local runs give."""
 
 import shutil
+import subprocess
 import threading
 
 import numpy as np
 
 import lossprobe
-from clusters import worker
-from helpers import accuracy, cli, loss, wait_for
+from clusters import dask, worker
+from helpers import accuracy, cli, command, loss, strict_json, wait_for
 
 
 def test_results_equal_the_local_runs_with_a_worker_killed_midway(cluster):
@@ -62,3 +63,16 @@ def test_files_are_shipped_a_crash_is_contained_and_unlike_workers_are_refused(c
         client.wait_for_workers(3, timeout=60)
         done = cli("check", "stable", *flags)
     assert (done.returncode, "workers differ in numpy" in done.stderr) == (2, True), done.stderr
+
+
+def test_a_cluster_that_starts_with_no_workers(tmp_path):
+    with dask(tmp_path, "scheduler", "--port=0"):
+        wait_for(lambda: (file := tmp_path / "scheduler.json").is_file() and file.read_text())
+        address = strict_json(tmp_path / "scheduler.json")["address"]
+        arguments = command(
+            "check", "stable", "--dtype=float32", "--points=500", "--scheduler", address
+        )
+        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+            assert "waiting for" in process.stderr.readline()
+            with worker(tmp_path):
+                assert process.wait(90) == 0

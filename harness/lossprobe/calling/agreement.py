@@ -60,6 +60,9 @@ def by_agreement(observation: Observation, identity: Identity, candidate: Candid
     name = candidate.name
     if identity.fit < Fit.PARTIAL:
         refuse(name, "computes no function that lossprobe knows", identity, Uncatalogued)
+    if names.means_divergence(name) and identity.match.function.of_probabilities:
+        # It equals cross-entropy at hard labels, but its guards act on the labels too.
+        refuse(name, "is a divergence", identity, Uncatalogued)
     if names.means_no_known_function(name):
         refuse(name, "does not compute what its name says", identity)
     function, given = identity.match.function, input_name(observation.caller)

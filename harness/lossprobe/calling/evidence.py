@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+from collections.abc import Container
 from inspect import Parameter
 from typing import Any, NamedTuple
 
@@ -18,11 +19,11 @@ _SECTION = r"(?m)^ *(?:Args|Arguments|Parameters|Example|>>>)"
 _PHRASES = {
     "log-probs": r"log[- _]?(prob|likelihood|softmax)|logarithm\w* prob|in (the )?log[- ]space",
     "logits": r"\blogit|unnormali[sz]ed|unscaled|raw (scores|outputs?)|log[- ]odds",
-    "sign": r"-1`*,? (or|and) `*\+?1|1`* (or|and) `*-1|\{-1, ?\+?1\}",
+    "sign": r"(?<!between )-1`*,? (or|and) `*\+?1|1`* (or|and) `*-1|\{-1, ?\+?1\}",
     "simplex": r"one[- ]?hot|(probability|class|valid|soft|target) distribution"
     r"|distribution over|sums? (up )?to (1|one)",
     "index": r"class ind|indices|integer|class (labels?|ids)|token ids|\[0, ?(C|num_classes)\b",
-    "binary": r"(?<!between )\b0`* (or|and) `*1\b|\b1 or 0\b|binary|\{0, ?1\}|\b0 for the",
+    "binary": r"(?<!between )\b0(\.0)?`* (or|and) `*1\b|\b1 or 0\b|binary|\{0, ?1\}|\b0 for the",
     "probs": r"probabilit|\[0\.?, ?1\.?\]|\(0, ?1\)|between 0 and 1",
     "positive": r"non-?negative|(be|strictly) positive|positive (var|real|number|values)",
     "boxes": r"\bboxes\b",
@@ -44,7 +45,8 @@ _FAMILIES = {
     "vectors": r"cosine|contrast|triplet|nt_?xent|(^|_)nce($|[^a-z])|(arc|cos)_?face",
     "counts": r"poisson|tweedie|deviance|log(arithmic)?_?error|msle",
     "margin": r"hinge|margin|perceptron",
-    "binary": r"bce|binary|sigmoid|logistic|focal|multi_?label|asymmetric|log_?loss",
+    "binary": r"^(?!.*(categorical|softmax|multi_?class)).*focal"
+    r"|bce|binary|sigmoid|logistic|multi_?label|asymmetric|log_?loss",
     "classes": r"cross_?entropy|xent|softmax|nll|categorical|perplexity|multi_?class|smoothing",
     "regression": r"m[sa]p?e($|[^a-z])|l[12]|huber|cosh|squared|absolute|quantile|pinball|regress"
     r"|charbonnier|wing|tukey|gaussian",
@@ -100,9 +102,10 @@ class Text:
         sizes += map(int, re.findall(_COUNT, self.source))
         return [*dict.fromkeys(it for it in sizes if type(it) is int and 1 < it <= _MOST_CLASSES)]
 
-    def of(self, parameter: Parameter, is_target: bool) -> Evidence:
+    def of(self, parameter: Parameter, is_target: bool, others: Container[str]) -> Evidence:
         name, annotation = parameter.name, annotation_of(parameter)
-        entry = self._entry(name)
+        # "Of the same shape as logits" says nothing of what it holds.
+        entry = re.sub(r"\w+", lambda word: "" if word[0] in others else word[0], self._entry(name))
         shaped = re.search(r"\[.*, ['\"]([^'\"]*)['\"]\]", annotation)
         named = "binary" if "mask" in name.lower() else role_by_name(name)
         roles = [

@@ -63,6 +63,10 @@ def means_no_known_function(name: str) -> bool:
     return bool(_OUTSIDE_THE_CATALOGUE.fullmatch(_core(name)))
 
 
+def means_divergence(name: str) -> bool:
+    return bool(re.search("^kl(d|$)|divergence", _core(name)))
+
+
 def means_log_likelihood(name: str) -> bool:
     words = " ".join(_WORDS.findall(name.rpartition(":")[2])).lower()
     positive = re.search(r"log ?(lik|prob|p[dm]f)|\b(ll|llf|logp)\b", words)

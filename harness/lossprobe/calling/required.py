@@ -64,7 +64,13 @@ def _usual(parameter: Parameter, owner: Any) -> Any:
         return _first_choice(name, owner)
     if types & {"None", "Optional"} and not _ARRAY.search(annotation_of(parameter)):
         return None
-    return _BY_TYPE.get(annotation_of(parameter), parameter.empty)
+    said = re.search(
+        rf"(?mi)^ *{name}\W{{1,4}}(?:an? )?(float|bool)\b(?!.*(?i:tensor|array))",
+        inspect.getdoc(owner) or "",
+    )
+    return _BY_TYPE.get(
+        annotation_of(parameter) or (said[1].lower() if said else ""), parameter.empty
+    )
 
 
 def _first_choice(name: str, owner: Any) -> Any:

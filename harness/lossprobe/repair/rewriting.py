@@ -145,6 +145,10 @@ def _first_identity(term: Term) -> Term | None:
         return replace(term.resolved, value=None)
     if term.resolved.operation == "log" and (found := _logarithm(term.resolved.arguments[0])):
         return found
+    if term.operation == "source" and term.meaning and term.meaning.operation == "divide":
+        inner, base = term.meaning.arguments  # as log2 means
+        if inner.operation == "log" and (found := _logarithm(inner.arguments[0])):
+            return applied("divide", found, base)
     for rule in rules.IDENTITIES:
         found = _MATCHER.rewritten(term, rule.pattern, rule.result, partly=True)
         parts = (_MATCHER.rewritten(it, rule.pattern, rule.result, True) for it in term.arguments)

@@ -28,6 +28,7 @@ from lossprobe.scoring.example import Block, Example
 
 MOST_ARRAYS = 12
 _MOST_TRIALS, _MOST_SECONDS = 500, 10  # for each library; JAX compiles anew for each shape
+_MOST_MISCALLS = 30  # in a row; it then takes something that is no array
 _SIZES = {"N": 4, CLASSES: CLASS_COUNT, "T": 5, "H": 6, "W": 7, "D": WIDTH, "1": 1, "4": 4}
 """All different, so that a wrong shape seldom broadcasts."""
 _LAYOUTS = {
@@ -86,7 +87,7 @@ class Guesser:
         self._evidence = {
             name: Evidence((self._stated[name].role,), self._stated[name].bounds)
             if name in self._stated
-            else text.of(one, name == self._target)
+            else text.of(one, name == self._target, parameters.keys() - {name})
             for name, one in parameters.items()
         }
 
@@ -96,7 +97,7 @@ class Guesser:
             if found := self._of_any_real(library):
                 return found
             deadline = time.process_time() + _MOST_SECONDS
-            for choices, sizes in itertools.islice(self._calls(), _MOST_TRIALS):
+            for turn, (choices, sizes) in enumerate(itertools.islice(self._calls(), _MOST_TRIALS)):
                 convention = Convention(
                     library,
                     signature=self._signature(choices, sizes),
@@ -107,7 +108,11 @@ class Guesser:
                     return self._with_roles(
                         self._trials.plainest(convention, block), choices, sizes
                     )
-                if library in self._trials.foreign or time.process_time() > deadline:
+                latest = self._trials.failures[-_MOST_MISCALLS:] if turn >= _MOST_MISCALLS else [""]
+                hopeless = all(
+                    it.startswith(("AttributeError", "NameError")) for it in latest or [""]
+                )
+                if hopeless or library in self._trials.foreign or time.process_time() > deadline:
                     break
         return None
 

@@ -149,14 +149,16 @@ def _set_aside_guesses(
 ) -> list[str]:
     """A failure at inputs that the loss may never be given is neither an alarm nor a pass.
 
-    Where the call was worked out, an exception most likely refuses an input on purpose.
+    Where the call was worked out, an exception most likely refuses an input on purpose, and
+    a failure that does not recur has most likely read past the end of an array.
     """
     if prepared.guessed is None:
         return []
     failing = [
         finding
         for finding in findings
-        if finding.sets_verdict and (prepared.guessed or finding.kind == "exception")
+        if finding.sets_verdict
+        and (prepared.guessed or finding.kind == "exception" or not finding.witness.alone)
         if finding.verdict != "lossy" or settings.fail_on == "lossy" or settings.baselined
     ]
     for finding in failing:

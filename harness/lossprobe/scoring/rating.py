@@ -8,6 +8,7 @@ from lossprobe.scoring.expected import Expected
 from lossprobe.scoring.floats import Array, Floats, ulps_of
 from lossprobe.scoring.kinds import Kind, classify, harm
 from lossprobe_references.formats import ERROR_CAP
+from lossprobe_reports.model import MATERIAL_SHARE
 
 MATERIAL = (Kind.WRONG_VALUE, Kind.OUT_OF_RANGE, Kind.OVERFLOW, Kind.NAN)
 
@@ -53,12 +54,18 @@ def rate(expected: Expected, misses: Misses, allowance: Any = 0.0, divisor: int 
     return np.where(np.isnan(truth) & ~answered, unanswered, kinds).astype(np.uint8)
 
 
-def beside_guards(guarded: Array, unguarded: Array, has_effect: Array) -> tuple[Array, Array]:
+def beside_guards(
+    guarded: Array, unguarded: Array, effect: Array, budget: Array, size: Array
+) -> tuple[Array, Array]:
     """The kinds, given those with and without the guards on its inputs; and where the latter count.
 
     What such a guard changes is at worst `clipped`, or a cap on what has no finite value.
+    `effect` is how far it moves the truth, which is of `size`; `budget` is the error allowed.
     """
+    has_effect = ~(effect <= budget / 2)
     harmless = np.isin(guarded, (Kind.OK, Kind.LOST_DIGITS, Kind.FLUSH_TO_ZERO, Kind.HARMLESS))
+    # Where a clamp decides the result, so does the rounding of its constant: 1 - 1e-7 is no float.
+    harmless |= (guarded == Kind.WRONG_VALUE) & ~(effect <= MATERIAL_SHARE * np.maximum(1, size))
     clips = (
         harmless
         & has_effect

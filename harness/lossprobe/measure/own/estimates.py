@@ -14,6 +14,7 @@ from lossprobe_reports.model import MATERIAL_SHARE
 _SAME_LIMIT = 2.0**-24
 _DIFFERENCE = 2.0**-12  # of the rounding of an input: small enough to give its slope
 _MOST_COLUMNS, _SIGN_PATTERNS = 256, 16
+_SLOPE_ROUNDINGS = 8  # of float32 at the most, so that it matters only for inputs under 5e-4
 
 
 class Estimate(NamedTuple):
@@ -34,6 +35,7 @@ class Estimator:
             format,
         )
         self._order, roles = formulas.order, formulas.roles
+        self._whole = formulas.is_whole
         self._predicted = np.isin(view.arguments, roles.predictions)
         self._continuous = np.isin(view.arguments, roles.continuous)
         arguments = [formulas.signature[at] for at in range(len(view.graph.inputs))]
@@ -152,6 +154,10 @@ class Estimator:
             change = np.where(moved.valid & usual.valid, change, 0) / _DIFFERENCE
             total = np.hypot(total, change) if sampled else total + change
         total *= np.sqrt(varied.sum() / _SIGN_PATTERNS) if sampled else 1
+        sizes = np.abs(inputs[:, self._predicted])
+        if self._order and self._whole and sizes.shape == total.shape:
+            # Near a tiny input, a slope is made of terms of size 1 / input, as in a normalisation.
+            total += _SLOPE_ROUNDINGS * min(half_ulp, 2.0**-24) / np.where(sizes > 0, sizes, np.inf)
         if marks["kinks"].head.size:
             rough = self._program.run(inputs, None, 2 * half_ulp)
             tied = (marks["kinks"].head == 0) & (marks["kinks"].radius == 0)

@@ -74,6 +74,10 @@ class Formulas:
             case.candidate, case.loaded_for, convention, format, case.timeout, quantity
         )
 
+    @property
+    def is_whole(self) -> bool:
+        return self._case.expected.function.whole
+
     def _run(self, caller: Caller, example: Example) -> Graph:
         return graphs.capture_call(
             caller, caller.arrays_of(example), self._continuous, self.roles.predictions

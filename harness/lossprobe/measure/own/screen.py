@@ -116,8 +116,10 @@ class OwnScreen:
                 formula, formula.unguarded, inputs, x, label, got, weighs=False
             )
             ulps = ulps_of(other.truths, self._expected.format)
-            has_effect = ~(np.abs(other.truths - rated.truths) <= ulps * self._expected.budget / 2)
-            kinds, counts = beside_guards(rated.kinds, other.kinds, has_effect)
+            effect, budget = np.abs(other.truths - rated.truths), ulps * self._expected.budget
+            kinds, counts = beside_guards(
+                rated.kinds, other.kinds, effect, budget, np.abs(rated.truths)
+            )
             rated = rated._replace(kinds=kinds, errors=np.where(counts, other.errors, rated.errors))
         if formula.branches_on_values:  # rounding may have taken another branch
             doubtful = np.isin(rated.kinds, MATERIAL)

@@ -132,11 +132,9 @@ class OwnTruth:
         if formula.unguarded is None or not math.isfinite(point.got):
             return score
         other = against(formula.unguarded)
-        has_effect = np.array(
-            [not abs(other.exact - score.exact) <= other.ulp * self._expected.budget / 2]
-        )
+        sizes = abs(other.exact - score.exact), other.ulp * self._expected.budget, abs(score.exact)
         (kind,), (counts,) = beside_guards(
-            np.array([score.kind]), np.array([other.kind]), has_effect
+            np.array([score.kind]), np.array([other.kind]), *(np.array([it], float) for it in sizes)
         )
         return (other if counts and kind != Kind.HARMLESS else score)._replace(kind=Kind(kind))
 
