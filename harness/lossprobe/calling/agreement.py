@@ -63,6 +63,8 @@ def by_agreement(observation: Observation, identity: Identity, candidate: Candid
     if names.means_divergence(name) and identity.match.function.of_probabilities:
         # It equals cross-entropy at hard labels, but its guards act on the labels too.
         refuse(name, "is a divergence", identity, Uncatalogued)
+    if is_coincidence(observation, identity):
+        refuse(name, "computes no function that lossprobe knows", identity, Uncatalogued)
     if names.means_no_known_function(name):
         refuse(name, "does not compute what its name says", identity)
     function, given = identity.match.function, input_name(observation.caller)
@@ -77,6 +79,13 @@ def by_agreement(observation: Observation, identity: Identity, candidate: Candid
     slipped = identity.fit == Fit.FED or match != identity.match
     remarks = (f"the probes chose {match}", *_nearest_remark(identity) * slipped)
     return Held(match, remarks, declared=slipped or identity.fit == Fit.PARTIAL)
+
+
+def is_coincidence(observation: Observation, identity: Identity) -> bool:
+    """At one-hot labels, any distance between logarithms is a multiple of cross-entropy."""
+    function = identity.match.function
+    scaled = identity.fit == Fit.MULTIPLE and function.of_probabilities and function.rows
+    return scaled and soft_labels(observation, identity.match) == "another"
 
 
 def input_name(caller: Caller) -> str:

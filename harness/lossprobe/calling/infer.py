@@ -154,7 +154,8 @@ class Probe:
                 caller.convention,
                 match.function,
                 (),
-                declared=nearest.fit >= Fit.RELATED,
+                declared=nearest.fit >= Fit.RELATED
+                and not agreement.is_coincidence(best.observation, nearest),
                 names=self._names(caller),
             )
             raise

@@ -54,6 +54,11 @@ def rate(expected: Expected, misses: Misses, allowance: Any = 0.0, divisor: int 
     return np.where(np.isnan(truth) & ~answered, unanswered, kinds).astype(np.uint8)
 
 
+def is_material(change: Array | float, size: Array) -> Array:
+    """An unknown change is."""
+    return np.asarray(~(change <= MATERIAL_SHARE * np.maximum(1, size)))
+
+
 def beside_guards(
     guarded: Array, unguarded: Array, effect: Array, budget: Array, size: Array
 ) -> tuple[Array, Array]:
@@ -65,7 +70,7 @@ def beside_guards(
     has_effect = ~(effect <= budget / 2)
     harmless = np.isin(guarded, (Kind.OK, Kind.LOST_DIGITS, Kind.FLUSH_TO_ZERO, Kind.HARMLESS))
     # Where a clamp decides the result, so does the rounding of its constant: 1 - 1e-7 is no float.
-    harmless |= (guarded == Kind.WRONG_VALUE) & ~(effect <= MATERIAL_SHARE * np.maximum(1, size))
+    harmless |= (guarded == Kind.WRONG_VALUE) & is_material(effect, size)
     clips = (
         harmless
         & has_effect

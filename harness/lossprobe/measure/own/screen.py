@@ -21,7 +21,7 @@ from lossprobe.oracle.program import Balls
 from lossprobe.scoring.example import Block, Example, coordinates, telltales
 from lossprobe.scoring.floats import Array, Floats, ulps_of
 from lossprobe.scoring.kinds import FAILURES, NO_LIMIT, UNMEASURED, Kind
-from lossprobe.scoring.rating import MATERIAL, Misses, beside_guards, rate
+from lossprobe.scoring.rating import MATERIAL, Misses, beside_guards, is_material, rate
 from lossprobe.scoring.self_check import check_ball
 from lossprobe_references.formats import ERROR_CAP
 from lossprobe_reports.model import MATERIAL_SHARE
@@ -108,13 +108,13 @@ class OwnScreen:
     def _rate_formula(
         self, formula: Formula, inputs: Floats, x: Floats, label: Floats, got: Floats
     ) -> Rated:
-        rated = self._rate_graph(formula, formula.truth, inputs, x, label, got)
+        given = inputs, x, label, got
+        bare = formula.unguarded
+        other = None if bare is None else self._rate_graph(formula, bare, *given, False)
+        rated = self._rate_graph(formula, formula.truth, *given, True, other and other.truths)
         if formula.written is not None:  # a NaN that gets past a guard
             rated.kinds[rated.kinds == Kind.UNDEFINED] = Kind.UNDECIDED
-        if formula.unguarded is not None:
-            other = self._rate_graph(
-                formula, formula.unguarded, inputs, x, label, got, weighs=False
-            )
+        if other is not None:
             ulps = ulps_of(other.truths, self._expected.format)
             effect, budget = np.abs(other.truths - rated.truths), ulps * self._expected.budget
             kinds, counts = beside_guards(
@@ -134,7 +134,8 @@ class OwnScreen:
         x: Floats,
         label: Floats,
         got: Floats,
-        weighs: bool = True,
+        weighs: bool,
+        unguarded: Floats | None = None,
     ) -> Rated:
         assert isinstance(self._truth, OwnTruth)
         expected, format, formulas = self._expected, self._expected.format, self._truth.formulas
@@ -184,11 +185,14 @@ class OwnScreen:
             Misses(*common, miss[at] + slack, np.minimum(most[at], ERROR_CAP)),
         )
         best, worst = (rate(expected, misses, 0.0, formula.divisor) for misses in bounds)
-        suspects = np.flatnonzero(worst == Kind.WRONG_VALUE)
+        # What a guard decides is not weighed: `beside_guards` will excuse it.
+        effect = 0 if unguarded is None else np.abs(unguarded[at] - truth[at])
+        unexcused = ~is_material(effect, np.abs(truth[at]))
+        suspects = np.flatnonzero((worst == Kind.WRONG_VALUE) & unexcused)
         affordable = max(_ALLOWANCES * len(got) // estimator.cost_of_allowance, 32)
         best[suspects] = Kind.UNDECIDED if weighs else best[suspects]
         # Once one is wrong beyond its allowance, the others could not change the verdict.
-        while weighs and len(suspects) and not (best == Kind.WRONG_VALUE).any():
+        while weighs and len(suspects) and not (best[unexcused] == Kind.WRONG_VALUE).any():
             weighed = np.unique(rows[suspects])[: affordable if expected.function.whole else None]
             allowances = estimator.allowances(
                 weighed, np.empty((len(weighed), balls.head.shape[1]))
