@@ -64,6 +64,7 @@ class Options(TypedDict, total=False):
     log_likelihood: bool
     extract: bool
     device: str
+    autocast: str
     takes: str | Sequence[str]
     example: str | os.PathLike[str] | Sequence[Any] | Mapping[str, Any]
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lossprobe.errors import LossprobeError
 from lossprobe.scoring.floats import Array
 from lossprobe_references.formats import Format
 
@@ -77,6 +78,10 @@ class Adapter:
 
     def prepared(self, owner: Any, format: Format) -> None:
         """Gives a module's weights the tested format."""
+
+    def autocast(self, dtype: str) -> contextlib.AbstractContextManager[Any]:
+        """Entered around a forward pass in mixed precision."""
+        raise LossprobeError(f"--autocast is for torch candidates, not {self.name}")
 
     def vmap(self, loss: Loss) -> Loss:
         raise NotImplementedError

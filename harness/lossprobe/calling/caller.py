@@ -12,7 +12,7 @@ from lossprobe.backends.adapter import Loss, Native
 from lossprobe.calling import registry
 from lossprobe.calling.binding import Binding, bind
 from lossprobe.calling.convention import Candidate, Convention
-from lossprobe.calling.conversions import CONVERSIONS, Dataset
+from lossprobe.calling.conversions import CONVERSIONS, Dataset, widened
 from lossprobe.calling.refusals import Failure, is_our_own
 from lossprobe.catalog.functions import Function
 from lossprobe.errors import LossprobeError
@@ -160,7 +160,14 @@ class Caller:
     def as_given(self, block: Block) -> list[Array]:
         """With the labels in the candidate's own type."""
         convert = CONVERSIONS.get(self.convention.label_type, np.asarray)
-        return [block[0], *map(convert, block[1:])]
+        labels = [*map(convert, block[1:])]
+        return [block[0], *(map(widened, labels) if self.hints.autocast else labels)]
+
+    def forward(self, *natives: Native) -> Any:
+        """The candidate's own call. As in training, autocast ends before the backward pass."""
+        autocast = self.hints.autocast
+        with self.adapter.autocast(autocast) if autocast else contextlib.nullcontext():
+            return self.binding(*natives)
 
     def natives(self, block: Block) -> list[Native]:
         return [self._native(array) for array in self.as_given(block)]
@@ -173,7 +180,7 @@ class Caller:
             natives = tuple(self.adapter.reshape(native, shape) for native in natives)
         if convention.label_type == "dataset":
             natives = natives[0], Dataset(natives[1])
-        return self.binding(*natives[:: -1 if convention.labels_first else 1])
+        return self.forward(*natives[:: -1 if convention.labels_first else 1])
 
     def _selected(self, *natives: Native) -> Native:
         output = self.raw(*natives)

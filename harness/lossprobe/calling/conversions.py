@@ -37,7 +37,14 @@ CONVERSIONS = {"int": as_int, "index": as_index, "sign": as_sign}
 
 
 def typed(values: Any, dtype: Any, own_type: str) -> Any:
-    return values.astype(own_type or dtype)
+    """A float32 argument stays so only beside half-precision ones."""
+    follows = own_type == "float32" and np.dtype(dtype).itemsize > 2
+    return values.astype(dtype if follows or not own_type else own_type)
+
+
+def widened(labels: Any) -> Any:
+    """Mixed-precision training leaves its targets in float32."""
+    return labels.astype(np.float32) if labels.dtype.name.endswith("float16") else labels
 
 
 def built_each_call(kind: Any, method: str, names: Any) -> Any:

@@ -5,6 +5,11 @@ from lossprobe.catalog.signature import predictions
 
 
 def describe_call(caller: Caller) -> str:
+    autocast = caller.hints.autocast
+    return _plain_call(caller) + (f"; under {autocast} autocast" if autocast else "")
+
+
+def _plain_call(caller: Caller) -> str:
     convention = caller.convention
     if convention.signature:
         call = caller.binding.describe(*(argument.name for argument in convention.signature))

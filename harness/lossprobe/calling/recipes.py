@@ -11,7 +11,7 @@ from lossprobe.calling.caller import Caller
 from lossprobe.calling.convention import Candidate
 from lossprobe.calling.conversions import CONVERSIONS, Dataset
 from lossprobe.calling.registry import entry_points
-from lossprobe.calling.whole import seed_weights
+from lossprobe.calling.whole import WholeCaller, seed_weights
 from lossprobe.catalog.candidates import is_ours
 from lossprobe.catalog.signature import predictions
 from lossprobe.loading import specs
@@ -30,6 +30,8 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
     used: list[Any] = [adapter.put, adapter.to_numpy, slope, convert, wrapper]
     used += [conversions.typed, conversions.losses_in, seed_weights] * bool(convention.signature)
     used += [conversions.built_each_call] * bool(binding.built_each_call)
+    widens = bool(caller.hints.autocast) and convention.labelled and not convention.signature
+    used += [conversions.widened] * widens
     lines = [_source_of(*filter(None, used))]
     if adapter.name == "jax":
         lines.append(f'jax.config.update("jax_enable_x64", {caller.format.bits == 64})')
@@ -55,7 +57,7 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
     if binding.set_reduction:
         lines.append(f"found.reduction = {binding.set_reduction!r}")
     method = f".{binding.method}" if binding.method and not ours else ""
-    if convention.signature:
+    if isinstance(caller, WholeCaller):
         return "\n".join([*lines, *_whole_call(caller, f"found{method}", code(binding.extras))])
     names = ["x", "z"][: 1 + convention.labelled]
     axis = {"column": "[:, None]", "row": "[None]"}.get(convention.shape, "")
@@ -68,15 +70,22 @@ def recipe(caller: Caller, candidate: Candidate) -> str:
     first = "[0]" * (convention.one_at_a_time and convention.reduction == "none")
     function = "derivative(" * caller.derivatives + "loss" + ")" * caller.derivatives
     lines += [
-        f"\ndef loss({', '.join(names)}):\n    return {'-' * caller.negates}{call}{picked}\n",
+        _definition(caller, "loss", names, f"{'-' * caller.negates}{call}{picked}"),
         *([f"arrays = arrays[0], {convert.__name__}(arrays[1])"] if convert else []),
+        *["arrays = arrays[0], widened(arrays[1])"] * widens,
         f"output = {function}(*(put(array, {adapter.device!r}){first} for array in arrays))",
         "return to_numpy(output).astype(float)",
     ]
     return "\n".join(lines)
 
 
-def _whole_call(caller: Caller, function: str, extras: list[str]) -> list[str]:
+def _definition(caller: Caller, name: str, parameters: list[str], result: str) -> str:
+    autocast, device = caller.hints.autocast, caller.adapter.device
+    decorator = f"@torch.autocast({device!r}, torch.{autocast})\n" if autocast else ""
+    return f"\n{decorator}def {name}({', '.join(parameters)}):\n    return {result}\n"
+
+
+def _whole_call(caller: WholeCaller, function: str, extras: list[str]) -> list[str]:
     convention, device = caller.convention, caller.adapter.device
     names = [argument.name for argument in convention.signature]
     call = f"{function}({', '.join([*caller.binding.passed(names), *extras])})"
@@ -85,12 +94,12 @@ def _whole_call(caller: Caller, function: str, extras: list[str]) -> list[str]:
         loss = f"derivative(lambda *given: losses(*given)[0], {predictions(convention.signature)})"
     module = (
         "if isinstance(found, torch.nn.Module):\n"
-        f"    found.to({device!r}, torch.{caller.format.name})"
+        f"    found.to({device!r}, torch.{caller.weights_format.name})"
     )
     return [
         *[module] * (caller.adapter.name == "torch"),
-        f"\ndef losses({', '.join(names)}):\n    return losses_in({call})\n",
-        f"types = {convention.types!r}",
+        _definition(caller, "losses", names, f"losses_in({call})"),
+        f"types = {caller.types!r}",
         f"output = {loss}(*(put(typed(*pair, own), {device!r}) "
         "for pair, own in zip(arrays, types)))",
         "return np.concatenate([np.ravel(to_numpy(part)).astype(float) for part in output])",

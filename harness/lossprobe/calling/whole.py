@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
 import random
 import sys
@@ -21,6 +22,7 @@ from lossprobe.loading.specs import describe
 from lossprobe.scoring.example import Block, Example
 from lossprobe.scoring.floats import Array
 from lossprobe.workers.guard import guard
+from lossprobe_references.formats import FLOAT32, Format
 
 
 class WholeCaller(Caller):
@@ -37,8 +39,21 @@ class WholeCaller(Caller):
         seed_weights()
         binding = bind(found, method, hints, {}, self.hints.reduction)
         binding.by_keyword &= binding.names_inputs
-        self.adapter.prepared(binding.owner, self.format)
+        self.adapter.prepared(binding.owner, self.weights_format)
         return binding
+
+    @property
+    def weights_format(self) -> Format:
+        return FLOAT32 if self.hints.autocast and self.format.bits == 16 else self.format
+
+    @functools.cached_property
+    def types(self) -> tuple[str, ...]:
+        """Each argument's dtype; empty for the tested one."""
+        predicted = predictions(self.convention.signature)
+        data = "float32" if self.hints.autocast else ""
+        return tuple(
+            own or ("" if at in predicted else data) for at, own in enumerate(self.convention.types)
+        )
 
     def _source(self) -> tuple[int, int]:
         if self.quantity != "value" and not self.adapter.differentiates:
@@ -47,14 +62,14 @@ class WholeCaller(Caller):
         return 0, int(self.quantity != "value")
 
     def as_given(self, block: Block) -> list[Array]:
-        pairs = zip(block, self.convention.types, strict=True)
+        pairs = zip(block, self.types, strict=True)
         return [conversions.typed(array, self._dtype, own) for array, own in pairs]
 
     def arrays_of(self, example: Example) -> list[Array]:
         return [array[0, ...] for array in self.as_given(example.block())]
 
     def _losses(self, *natives: Native) -> list[Native]:
-        output = self.binding(*natives)
+        output = self.forward(*natives)
         if not (losses := conversions.losses_in(output)):
             raise BadOutput(f"it returned {type(output).__name__}, with no floats in it")
         return losses

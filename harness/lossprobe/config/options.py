@@ -83,6 +83,11 @@ class Hints:
     example: str | bytes | None = _option(
         values.example, "SOURCE", "an ordinary call: call.npz, or file.py:name"
     )
+    autocast: str | None = _option(
+        one_of("float16", "bfloat16"),
+        "DTYPE",
+        "call a torch candidate as mixed-precision training does: float16 or bfloat16",
+    )
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,7 @@ class Settings:
         values.interval, "LO:HI", "the range of inputs; by default the whole format"
     )
     inputs: str | None = _option(
-        values.text, "FILE", "test the logits and labels in a .npy or .npz file"
+        values.text, "FILE", "test the arrays in a .npz, .npy, .safetensors or .pt file"
     )
     at: tuple[tuple[float, ...], ...] | None = _option(values.point, "X,Z", "test one input")
     layout: tuple[int, int, int] | None = _option(
@@ -228,6 +233,10 @@ def settings_from(parsed: Mapping[str, Any]) -> Settings:
             raise LossprobeError(f"--{needy} goes with --at")
     if "max_ulp" in parsed or parsed.get("strict"):
         parsed = {"fail_on": "lossy", **parsed}
+    if "autocast" in parsed:
+        parsed = {"library": "torch", "dtype": (parsed["autocast"],), **parsed}
+        if parsed["library"] != "torch":
+            raise LossprobeError(f"--autocast is for torch candidates, not {parsed['library']}")
     hints = Hints(**{name: value for name, value in parsed.items() if name in _HINTS})
     return Settings(
         hints=hints, **{name: value for name, value in parsed.items() if name not in _HINTS}

@@ -90,7 +90,7 @@ class TryOwn:
         case = replace(
             case, uncaptured=self._why_uncaptured(case) if case.expected.function.own else ""
         )
-        if case.expected.function.whole:
+        if case.expected.function.whole and not case.given:
             convention = replace(case.convention, vmap=self._vmap_agrees(case))
             case = replace(
                 case, convention=convention, sizes=(*case.sizes, *self._large_sizes(case))

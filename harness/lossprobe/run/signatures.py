@@ -112,7 +112,8 @@ class _Trials(TrialCalls):
 
     def __init__(self, candidate: Candidate, timeout: float, call: Call | None) -> None:
         dtypes = (array.dtype.name for array in (call.arrays.values() if call else ()))
-        format = next((FORMATS[name] for name in dtypes if name in FORMATS), FLOAT32)
+        formats = [FORMATS[name] for name in dtypes if name in FORMATS] or [FLOAT32]
+        format = min(formats, key=lambda one: one.bits > 16)  # a half-precision one, or the first
         super().__init__(candidate, timeout, format, call.library if call else None)
         self.sizes: dict[str, int] = {}
 
@@ -213,7 +214,11 @@ class _Trials(TrialCalls):
                 return (low if low < 0 or "len" in name else 0.0), max(high, 1.0)
             return (low, math.inf) if low < 0 else None
 
-        types = tuple("" if is_float(array) else array.dtype.name for array in arrays.values())
+        mixed = "float32" * (self.format.bits == 16)
+        types = tuple(
+            "" if is_float(array) and array.dtype.name != mixed else array.dtype.name
+            for array in arrays.values()
+        )
         block = [array.astype(np.float64)[None] for array in arrays.values()]
         convention = self._settled(fixed(shapes), call, block, [types])
 

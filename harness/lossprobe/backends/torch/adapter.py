@@ -79,6 +79,9 @@ class Torch(Adapter):
         if isinstance(owner, torch.nn.Module):
             owner.to(self.device, getattr(torch, format.name))
 
+    def autocast(self, dtype: str) -> Any:
+        return torch.autocast(self.device, getattr(torch, dtype))
+
     def vmap(self, loss: Loss) -> Loss:
         mapped: Loss = torch.func.vmap(loss)
         return mapped
