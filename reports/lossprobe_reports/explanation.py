@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lossprobe_reports import numbers, wording
+from lossprobe_reports import effects, numbers, wording
 from lossprobe_reports.model import Diagnosis, Finding, Result, Witness
 from lossprobe_reports.patch import Patch
 from lossprobe_reports.tables import Table
@@ -27,6 +27,7 @@ class Explanation:
         result, finding = self.result, self.finding
         lines = [wrap(f"{wording.title(result)}: {result.verdict}", 0)]
         lines.append(wrap(f"{wording.function_text(result)}, called as {result.called}"))
+        lines += map(wrap, effects.lines(result) if result.effect else ())
         if finding is None:
             where = wording.inputs_text(self.witness, result)
             lines.append(

@@ -177,6 +177,22 @@ class Timing:
 
 
 @dataclass
+class Effect:
+    """What floats did to one quantity of the batch in an `--inputs` file."""
+
+    outputs: int
+    unanswered: int
+    """Those that are NaN or infinite."""
+    wrong: int
+    error: float | None
+    """The norm of the errors over that of the truths, among outputs that have both."""
+    loss: tuple[str, str] | None = None
+    """For a value that is one number: as it was returned, and in truth."""
+    elements: list[str] = field(default_factory=list)
+    """The entries that fare worst, if any is harmed."""
+
+
+@dataclass
 class Result:
     """The verdict and figures of one candidate, in one dtype, for one quantity."""
 
@@ -229,6 +245,7 @@ class Result:
     """The name, role and shape of each argument, as the text of `--takes`."""
     truth: Literal["reference", "own-formula"] = "reference"
     """With own-formula, the candidate's code in exact arithmetic, which is itself not checked."""
+    effect: Effect | None = None
 
 
 @dataclass

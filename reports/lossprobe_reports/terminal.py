@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from tabulate import tabulate
 
-from lossprobe_reports import tables, wording
+from lossprobe_reports import effects, tables, wording
 from lossprobe_reports.model import Finding, Result, Run, worst_first
 from lossprobe_reports.wording import printable
 
@@ -17,6 +17,8 @@ _FEW_RESULTS = 12
 
 
 def render(run: Run) -> str:
+    if effects.are_known(run):
+        return effects.render(run, wrap, finding_lines)
     names = _short_names(run)
     sections = []
     if run.results:

@@ -1,9 +1,9 @@
 """Reading and writing users' text files."""
 
-import os
 import shutil
 import stat
 import tempfile
+import uuid
 from pathlib import Path
 
 from lossprobe.errors import LossprobeError
@@ -52,7 +52,7 @@ def write_bytes(path: Path, content: bytes) -> None:
     """Atomically: a reader sees the old file or the whole new one."""
     check_writable(path)
     target = path.resolve()
-    partial = target.with_name(f".lossprobe-{os.getpid()}.partial")
+    partial = target.with_name(f".lossprobe-{uuid.uuid4().hex}.partial")
     try:
         partial.write_bytes(content)
         if target.exists():

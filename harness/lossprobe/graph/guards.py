@@ -52,6 +52,19 @@ def denominators(graph: Graph, among: Mask) -> list[Ids]:
     ]
 
 
+def may_have_guards(graph: Graph, tiny: float) -> bool:
+    """A quick test, which saves a large graph the search."""
+    operations = {node.operation for node in graph.nodes}
+    return "floored_bce" in operations or (
+        not operations.isdisjoint(POLES)
+        and any(
+            _guarded_argument(graph, node, tiny) is not None
+            for node in graph.nodes
+            if node.operation in ("add", "subtract", "maximum", "minimum", "where")
+        )
+    )
+
+
 def find_guards(graph: Graph, log_probabilities: Sequence[Ids], tiny: float) -> list[Guard]:
     """The exponential of a log-probability counts as an input. `tiny` is the largest guard."""
     poles = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lossprobe.errors import LossprobeError
-from lossprobe.inputs.files import Stored
+from lossprobe.inputs.archives import Stored
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import BLOCK, evaluator_for
 from lossprobe.scoring.floats import Floats, snap

@@ -277,7 +277,7 @@ def _rows(case: Case, settings: Settings, labels: tuple[float, ...] | None, budg
 
 def _whole_calls(prepared: Prepared, settings: Settings) -> Plan:
     case, convention = prepared.case, prepared.case.convention
-    unusable = ("exhaustive", "inputs", "labels", "logits")
+    unusable = ("exhaustive", "labels", "logits")
     if flag := next((name for name in unusable if getattr(settings, name)), None):
         raise LossprobeError(
             f"--{flag} is not for a loss of whole calls; --takes gives an argument a range"

@@ -17,7 +17,7 @@ from lossprobe.run.runner import run_jobs
 from lossprobe.workers.pool import Pool
 from lossprobe_reports import wording
 from lossprobe_reports.explanation import Explanation
-from lossprobe_reports.model import Diagnosis, Result, Run, worst_first
+from lossprobe_reports.model import Diagnosis, Finding, Result, Run, Witness, worst_first
 
 
 def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
@@ -33,6 +33,19 @@ def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
         raise LossprobeError(
             f"{job.candidate.name} is right at this input, and there is nothing to trace"
         )
+    if result.effect and witness.whole:  # it was traced as it was cut from its batch
+        diagnosis = (finding and finding.diagnosis) or Diagnosis()
+    else:
+        diagnosis = _diagnosis(pool, job, result, finding, witness)
+    explanation = Explanation(result, finding, witness, diagnosis)
+    if finding is not None and not finding.is_note and not result.untested:
+        explanation.patch = fix(pool, job, run)
+    return run, explanation
+
+
+def _diagnosis(
+    pool: Pool, job: Job, result: Result, finding: Finding | None, witness: Witness
+) -> Diagnosis:
     given = witnesses.read(witnesses.write(witness, result.dtype))
     settings = _only_at(job.settings, given, result)
     diagnosis = Diagnosis(untraced="it gives no result to trace")
@@ -66,10 +79,7 @@ def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
             got=float.fromhex(witness.got), element=witness.element
         )
         (diagnosis,) = diagnose(pool, [Diagnose(case, point)])
-    explanation = Explanation(result, finding, witness, diagnosis)
-    if finding is not None and not finding.is_note and not result.untested:
-        explanation.patch = fix(pool, job, run)
-    return run, explanation
+    return diagnosis
 
 
 def _only_at(settings: Settings, given: Given, result: Result) -> Settings:

@@ -15,6 +15,7 @@ from lossprobe.measure.speed import Race
 from lossprobe.repair.drafts import Draft, Drafts
 from lossprobe.repair.observe import Observe
 from lossprobe.repair.trials import HARMFUL, Target, Trials, new_faults
+from lossprobe.run.inputs import with_example
 from lossprobe.run.job import Job
 from lossprobe.run.pools import open_pool
 from lossprobe.run.prepare import prepare
@@ -73,12 +74,13 @@ def _mends(before: Run, after: Run) -> bool:
     return bool((harm or old) - new)
 
 
-def _jobs(job: Job) -> list[Job]:
+def _jobs(pool: Pool, job: Job) -> list[Job]:
     """A patch for the user's own inputs must hold on all others too."""
     if job.settings.at is None and job.settings.inputs is None:
         return [job]
-    settings = replace(job.settings, at=None, layout=None, batch=None, inputs=None)
-    return [replace(job, settings=settings), job]
+    general = with_example(pool, job) if job.settings.inputs else job
+    settings = replace(general.settings, at=None, layout=None, batch=None, inputs=None)
+    return [replace(general, settings=settings), job]
 
 
 def _loadable(candidate: Candidate) -> Candidate | None:
@@ -90,7 +92,7 @@ def _loadable(candidate: Candidate) -> Candidate | None:
 
 def fix(pool: Pool, job: Job, known: Run | None = None) -> Patch:
     """`known` is the job's run, if it has been made. Each result that it mends gets the patch."""
-    jobs = _jobs(replace(job, settings=replace(job.settings, illustrated=False)))
+    jobs = _jobs(pool, replace(job, settings=replace(job.settings, illustrated=False)))
     before = Run() if known and not jobs[1:] else run_jobs(pool, jobs[: 1 if known else 2])[0]
     if known:
         before = replace(known, results=[*before.results, *known.results])

@@ -1,6 +1,7 @@
 """A whole run: each job in turn on one pool, with a progress bar on a terminal."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,11 +15,12 @@ from lossprobe.inputs.files import InputFile
 from lossprobe.measure.case import Case
 from lossprobe.measure.plan import plan
 from lossprobe.run.environment import describe_environment
+from lossprobe.run.inputs import results_on_file
 from lossprobe.run.job import Job
 from lossprobe.run.prepare import prepare
 from lossprobe.run.result import measure
 from lossprobe.workers.pool import Pool
-from lossprobe_reports.model import Run, Skipped
+from lossprobe_reports.model import Result, Run, Skipped
 from lossprobe_reports.wording import printable
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
@@ -70,11 +72,26 @@ def add_skipped(run: Run, job: Job, skipped: Sequence[Skipped], measured: bool) 
 
 
 def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object]) -> None:
-    settings, before = job.settings, len(run.results)
     if job.candidate.pickled is None:
         check_name(job.candidate.name)
-    file = InputFile(settings.inputs, pool.scratch) if settings.inputs else None
-    skipped, plans = list[Skipped](), []
+    skipped, before = list[Skipped](), len(run.results)
+    planned = functools.partial(_planned, pool, advance)
+    if job.settings.inputs:
+        run.results += results_on_file(pool, job, skipped, planned, advance)
+    else:
+        run.results += planned(job, None, skipped)
+    add_skipped(run, job, skipped, len(run.results) > before)
+
+
+def _planned(
+    pool: Pool,
+    advance: Callable[[float], object],
+    job: Job,
+    file: InputFile | None,
+    skipped: list[Skipped],
+) -> Iterator[Result]:
+    """The results of a search or a sweep, or of a file's elements or rows one by one."""
+    settings, plans = job.settings, []
 
     @contextlib.contextmanager
     def skippable(case: Case) -> Iterator[None]:
@@ -90,6 +107,7 @@ def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object])
             skipped.append(case.skipped(why))
 
     cases = [*prepare(pool, job, skipped, file.dtypes if file else None)]
+    cases = [one for one in cases if not (file and one.case.expected.function.whole)]
     for prepared in cases:
         expected = prepared.case.expected
         witnesses = job.witnesses_for(expected.format.name, expected.quantity)
@@ -98,6 +116,4 @@ def _run_job(pool: Pool, job: Job, run: Run, advance: Callable[[float], object])
     total = sum(planned.points for _, planned in plans)
     for prepared, planned in plans:
         with skippable(prepared.case):
-            result = measure(pool, prepared, settings, planned, lambda n: advance(n / total))
-            run.results.append(result)
-    add_skipped(run, job, skipped, len(run.results) > before)
+            yield measure(pool, prepared, settings, planned, lambda n: advance(n / total))

@@ -28,7 +28,7 @@ class Misses(NamedTuple):
         return Misses(*(part[index] for part in self))
 
 
-def rate(expected: Expected, misses: Misses, allowance: Any = 0.0, divisor: int = 1) -> Array:
+def rate(expected: Expected, misses: Misses, allowance: Any = 0.0, divisor: float = 1) -> Array:
     """`divisor` is what a mean has divided a gradient by; its harm is weighed without that."""
     x, label, got, truth, miss, error = misses
     nearest, answered = np.where(np.isnan(truth), np.inf, truth), np.isfinite(got)

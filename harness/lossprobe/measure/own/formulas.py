@@ -5,7 +5,7 @@ import functools
 import math
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -74,30 +74,35 @@ class Formulas:
             case.candidate, case.loaded_for, convention, format, case.timeout, quantity
         )
 
-    def _run(self, caller: Caller, example: Example) -> Graph:
-        return graphs.capture_call(
-            caller, caller.arrays_of(example), self._continuous, self.roles.predictions
-        )
+    def _run(self, caller: Caller, arrays: Sequence[Array]) -> Graph:
+        return graphs.capture_call(caller, arrays, self._continuous, self.roles.predictions)
 
     def capture(self, example: Example, quantity: str | None = None) -> Graph:
         """Of the value by default, or of a derivative as the library computes it."""
+        return self.capture_arrays(self.caller.arrays_of(example), quantity)
+
+    def capture_arrays(self, arrays: Sequence[Array], quantity: str | None = None) -> Graph:
         format = self._case.expected.format
-        graph = self._run(self._caller(format, quantity or self._quantity), example)
+        graph = self._run(self._caller(format, quantity or self._quantity), arrays)
         if self._constants is None:
             self._constants, mild = {}, self._case.plain_example(1.0)
             with contextlib.suppress(Raised, LossprobeError):
                 if format != FLOAT64:
-                    narrow, wide = (
-                        self._run(self._caller(one, self._quantity), mild)
-                        for one in (format, FLOAT64)
-                    )
+                    callers = (self._caller(one, self._quantity) for one in (format, FLOAT64))
+                    narrow, wide = (self._run(one, one.arrays_of(mild)) for one in callers)
                     self._constants = graphs.written_constants(narrow, wide, format)
         graphs.restore_constants(graph, self._constants)
         return graph
 
+    @property
+    def largest_guard(self) -> float:
+        return 1.1 * max(_LARGEST_GUARD, 2.0 ** (1 - self._case.expected.format.precision))
+
+    def formula_of(self, graph: Graph, order: int) -> Formula:
+        return Formula(graph, self.roles, order, self.largest_guard)
+
     def _fresh(self, example: Example) -> Formula:
-        tiny = 1.1 * max(_LARGEST_GUARD, 2.0 ** (1 - self._case.expected.format.precision))
-        formula = Formula(self.capture(example), self.roles, self.order, tiny)
+        formula = self.formula_of(self.capture(example), self.order)
         if example.size * (example.batch or 1) > 4096:  # large ones would fill the memory
             self._known = defaultdict(
                 list, {key: kept for key, kept in self._known.items() if key[0]}

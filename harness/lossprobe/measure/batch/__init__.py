@@ -1,0 +1,1 @@
+"""Measures one whole call of real size, as an `--inputs` file holds it."""
