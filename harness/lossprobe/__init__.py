@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lossprobe import strategies
     from lossprobe.api import Options, Report, check, compare, explain, fix
     from lossprobe.testing import assert_stable, benchmark, exact, ulp_error
+    from lossprobe.watcher.wrapper import watch
     from lossprobe_reports.model import Finding, Result
 
 # Imported on first use, so that `--help` and workers do not pay for what they never touch.
@@ -17,6 +18,7 @@ _HOMES = {
     **dict.fromkeys(("Options", "Report", "check", "compare", "explain", "fix"), "lossprobe.api"),
     **dict.fromkeys(("assert_stable", "benchmark", "exact", "ulp_error"), "lossprobe.testing"),
     **dict.fromkeys(("Finding", "Result"), "lossprobe_reports.model"),
+    "watch": "lossprobe.watcher.wrapper",
 }
 
 __all__ = [
@@ -36,6 +38,7 @@ __all__ = [
     "reference",
     "strategies",
     "ulp_error",
+    "watch",
 ]
 
 

@@ -34,7 +34,8 @@ class FileCall(NamedTuple):
         taken = [
             f"{self.keys[name] or 'its array'} ({array.dtype.name}, "
             f"{'x'.join(map(str, array.shape)) or 'a scalar'})"
-            + f" as {name}" * (name != self.keys[name])
+            + f" as {name}"
+            * (name != self.keys[name])
             for name, array in self.open().items()
         ]
         taken += [f"{name}={value!r}" for name, value in self.settings.items()]
@@ -50,7 +51,7 @@ def file_call(archive: Archive, parameters: Sequence[str], required: Sequence[st
     settings, keys = dict[str, Any](), [*archive.arrays]
     for name, code in archive.context.settings.items():
         with contextlib.suppress(ValueError, SyntaxError):
-            settings[name] = float(code) if code in ("inf", "-inf") else ast.literal_eval(code)
+            settings[name] = ast.literal_eval(code)
     if archive.context.library is None and any(one.shape for one in archive.arrays.values()):
         # NumPy saves `gamma=2` as an array with no axes.
         scalars = [key for key in keys if not archive.arrays[key].shape and key in parameters]
@@ -61,7 +62,9 @@ def file_call(archive: Archive, parameters: Sequence[str], required: Sequence[st
     missing = [name for name in required if name not in (*chosen, *settings)]
     left = [key for key in keys if key not in chosen]
     if all(re.fullmatch(r"(arr_\d+)?", key) for key in left) and len(missing) != 2:
-        chosen |= dict(zip(missing if len(left) <= len(missing) else parameters, left, strict=False))
+        chosen |= dict(
+            zip(missing if len(left) <= len(missing) else parameters, left, strict=False)
+        )
     else:
         chosen |= _matched(missing, left, first=not chosen)
     if unfilled := [name for name in missing if name not in chosen]:
@@ -76,7 +79,9 @@ def file_call(archive: Archive, parameters: Sequence[str], required: Sequence[st
     if not any(map(is_float, arrays)):
         raise LossprobeError(f"{archive.name} holds no array of floats for the loss")
     if sum(array.size for array in arrays) > _MOST_ENTRIES:
-        raise LossprobeError(f"{archive.name} is over the limit of {_MOST_ENTRIES:,} entries a call")
+        raise LossprobeError(
+            f"{archive.name} is over the limit of {_MOST_ENTRIES:,} entries a call"
+        )
     return call
 
 

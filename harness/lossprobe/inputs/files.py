@@ -18,6 +18,8 @@ _INPUT_NAMES = (
     "x|p|inputs?|outputs?|arr_0",
 )
 _LABEL_NAMES = "labels?|targets?|y_true", "z|y|t|arr_1"
+WIDEST_ROW = 1024
+"""Wider rows are judged as a whole call: mpmath takes up to a second for each that it checks."""
 _SAMPLE = 4096  # entries, to tell what an array holds
 
 
@@ -42,12 +44,18 @@ class InputFile:
                 f"{self.name} holds {', '.join(keys) or 'nothing'}, and it is not clear which "
                 "the loss takes: name the arrays logits and labels, one of each"
             )
+        self.keys = inputs + labels
         self._keys = [*filter(None, inputs + labels)]
         self.arrays = [*map(archive.numbers, inputs + labels)]
         self._inputs = archive.arrays[inputs[0]]
         self._labels = archive.arrays[labels[0]] if labels else None
         dtype = self.arrays[0].dtype.name
         self.dtypes = (dtype,) if dtype in FORMATS else None
+
+    def suits(self, function: Function, named: bool) -> bool:
+        """Whether to measure it item by item. Wide rows are, only if the function is `named`."""
+        wide = function.rows and (self.arrays[0].shape or (1,))[-1] > WIDEST_ROW
+        return not function.whole and (named or not wide)
 
     def describe(self, function: Function) -> str:
         inputs, labels, *_ = self.arrange(function)
@@ -66,9 +74,7 @@ class InputFile:
                 f"{self.name} holds {self._keys[0]}, but {function.name} takes {takes}"
             )
         if name == "arr_0" and self._labels is not None:
-            first, second = (
-                array.flat[:_SAMPLE].astype(float) for array in self.arrays
-            )
+            first, second = (array.flat[:_SAMPLE].astype(float) for array in self.arrays)
             if np.isin(first, (0, 1)).all() and (second % 1).any():
                 raise LossprobeError(
                     f"{self.name} seems to hold the labels first: name the arrays logits and labels"

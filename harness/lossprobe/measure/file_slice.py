@@ -34,10 +34,14 @@ class FileSlice:
             self._require(x, *function.domain, "input", start * width, nan_allowed=True)
             z = self._labels(start, stop, width, inputs.size)
             shape = (-1, width) if function.rows else (-1,)
-            evaluator.measure(self.case.block(*(snap(a, format).reshape(shape) for a in (x, z))))
+            block = [snap(array, format).reshape(shape) for array in (x, z)]
+            counted = ~np.isnan(block[1]).reshape(len(block[1]), -1)[:, 0]
+            if counted.any():
+                evaluator.measure(self.case.block(*(array[counted] for array in block)))
         return evaluator.finish()
 
     def _labels(self, start: int, stop: int, width: int, entries: int) -> Floats:
+        """NaN for a row with a negative class, which is ignored."""
         if not isinstance(self.labels, Stored):
             return np.full(stop - start, self.labels)
         stored = self.labels.open()
@@ -46,10 +50,9 @@ class FileSlice:
             self._require(z, 0, 1, "label", start * width)
             return z
         indices = np.array(stored.flat[start:stop], np.float64)
-        self._require(
-            np.where(indices % 1 == 0, indices, np.nan), 0, width - 1, "class index", start
-        )
-        return np.asarray(indices[:, None] == np.arange(width), np.float64)
+        whole = np.where(indices % 1 == 0, np.maximum(indices, 0), np.nan)
+        self._require(whole, 0, width - 1, "class index", start)
+        return np.where(indices[:, None] < 0, np.nan, indices[:, None] == np.arange(width))
 
     def _require(
         self,

@@ -120,9 +120,8 @@ class Passes:
 def _add(store: _Store, ids: Ids, terms: Ball) -> None:
     """An id may stand many times. Each addition rounds by a share of the total so far."""
     index = _index(ids)
-    if isinstance(index, slice):
-        total = store.mid[index]
-        total += terms.mid
+    if isinstance(index, slice) or np.diff(np.sort(ids)).all():
+        store.mid[index] = total = store.mid[index] + terms.mid
         store.radius[index] += terms.reach + ROUNDING * np.abs(total)
         return
     heads = np.flatnonzero(np.append(True, index[1:] != index[:-1]))
@@ -131,5 +130,7 @@ def _add(store: _Store, ids: Ids, terms: Ball) -> None:
         radius = np.add.reduceat(radius + ROUNDING * len(index) * np.abs(mid), heads)
         mid, index = np.add.reduceat(mid, heads), index[heads]
     most = int(np.unique_counts(index).counts.max())
-    np.add.at(store.radius, index, radius + ROUNDING * (most * np.abs(mid) + np.abs(store.mid[index])))
+    np.add.at(
+        store.radius, index, radius + ROUNDING * (most * np.abs(mid) + np.abs(store.mid[index]))
+    )
     np.add.at(store.mid, index, mid)

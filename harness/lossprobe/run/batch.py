@@ -44,7 +44,9 @@ def batch_results(
     """The cases differ only in their quantity."""
     working = [one.case for one in cases if not (one.always_raises or one.case.lacks_gradient)]
     if not working:
-        working = [replace(cases[0].case, expected=replace(cases[0].case.expected, quantity="value"))]
+        working = [
+            replace(cases[0].case, expected=replace(cases[0].case.expected, quantity="value"))
+        ]
     batch = judge_batch(pool, working, call, advance)
     for prepared in cases:
         yield _Conclusion(pool, prepared, settings, call, batch).result()
@@ -68,7 +70,9 @@ class _Conclusion:
         verdict: Verdict = next((one.verdict for one in findings if one.sets_verdict), "accurate")
         harmful, vague = verdict in ("wrong", "broken"), scores.counts[Kind.HARMLESS]
         left = [f"{vague:,} outputs with no harm, but an error that could not be told to an ULP"]
-        if verdict == "accurate" and (self._settings.fail_on == "lossy" or self._settings.baselined):
+        if verdict == "accurate" and (
+            self._settings.fail_on == "lossy" or self._settings.baselined
+        ):
             self._untested += left * (vague > scores.counts.total() / 100)
         scored = [scores.worst[kind][0] for kind in SCORED if kind in scores.worst]
         worst = max(scored, key=lambda output: output.error, default=None)
@@ -150,7 +154,11 @@ class _Conclusion:
         if self._expected.quantity == "value":  # the gradient may show which item is to blame
             slopes = self._batch.scores.get("grad", Scores()).worst
             telling = next((slopes[one][0] for one in _HARMFUL if one in slopes), output)
-        place = self._place(telling)[1] if self._expected.quantity == "grad" or telling is not output else {}
+        place = (
+            self._place(telling)[1]
+            if self._expected.quantity == "grad" or telling is not output
+            else {}
+        )
         cut = self._pool.run(Narrow(self._case, self._call, kind, output.cut, place))
         arrays = cut_out(self._signature, self._arrays, cut)
         if sum(array.size for array in arrays) > MOST_SMALL_ENTRIES:
@@ -201,7 +209,9 @@ class _Conclusion:
         ).hex()
         replay = replay_command(self._case, settings, kind, witness)
         count = self._scores.counts[kind]
-        return Finding(kind.label, None, "none", (size, size), count, True, witness, witness, replay)
+        return Finding(
+            kind.label, None, "none", (size, size), count, True, witness, witness, replay
+        )
 
     def _example(self, cut: Cut) -> Example:
         pairs = zip(

@@ -11,6 +11,7 @@ from lossprobe.diagnose.diagnosis import Diagnose, diagnose
 from lossprobe.errors import LossprobeError
 from lossprobe.measure.points import given_point
 from lossprobe.run.fix import fix
+from lossprobe.run.inputs import as_saved
 from lossprobe.run.job import Job
 from lossprobe.run.prepare import prepare_first
 from lossprobe.run.runner import run_jobs
@@ -36,7 +37,7 @@ def explain(pool: Pool, job: Job) -> tuple[Run, Explanation]:
     if result.effect and witness.whole:  # it was traced as it was cut from its batch
         diagnosis = (finding and finding.diagnosis) or Diagnosis()
     else:
-        diagnosis = _diagnosis(pool, job, result, finding, witness)
+        diagnosis = _diagnosis(pool, as_saved(pool, job), result, finding, witness)
     explanation = Explanation(result, finding, witness, diagnosis)
     if finding is not None and not finding.is_note and not result.untested:
         explanation.patch = fix(pool, job, run)

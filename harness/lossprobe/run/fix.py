@@ -15,7 +15,7 @@ from lossprobe.measure.speed import Race
 from lossprobe.repair.drafts import Draft, Drafts
 from lossprobe.repair.observe import Observe
 from lossprobe.repair.trials import HARMFUL, Target, Trials, new_faults
-from lossprobe.run.inputs import with_example
+from lossprobe.run.inputs import as_saved
 from lossprobe.run.job import Job
 from lossprobe.run.pools import open_pool
 from lossprobe.run.prepare import prepare
@@ -78,7 +78,7 @@ def _jobs(pool: Pool, job: Job) -> list[Job]:
     """A patch for the user's own inputs must hold on all others too."""
     if job.settings.at is None and job.settings.inputs is None:
         return [job]
-    general = with_example(pool, job) if job.settings.inputs else job
+    general = as_saved(pool, job)
     settings = replace(general.settings, at=None, layout=None, batch=None, inputs=None)
     return [replace(general, settings=settings), job]
 

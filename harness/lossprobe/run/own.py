@@ -211,7 +211,7 @@ class TryOwn:
         """A capture must give what a plain call gives, by steps that mean what we take them to."""
         formulas, example, format = formulas_for(case), self._mild(case), case.expected.format
         try:
-            formula = formulas.for_example(example)
+            formula = formulas.formula_of(formulas.capture(example), formulas.order)
             if formula.truth.size > MOST_SCALARS:
                 return "its graph is too large"
             graph = formulas.capture(example)

@@ -59,6 +59,8 @@ class WarmUp:
 
     probe: Probe | ReadSignature
     probes: bool
+    compiles: bool = True
+    """Whether the compiled oracle will be needed."""
 
     def run(self) -> Probed | list[LossprobeError]:
         """An error is not raised, since that would end the other workers halfway."""
@@ -70,15 +72,16 @@ class WarmUp:
             probed: Probed | list[LossprobeError] = self.probe.run() if self.probes else []
         except LossprobeError as error:
             probed = [error]
-        empty = np.empty(0)
-        recorder().add((empty,) * 5, (1, empty, 1))
+        if self.compiles:
+            empty = np.empty(0)
+            recorder().add((empty,) * 5, (1, empty, 1))
         for format in catalogued.formats if catalogued else ():
             dtype_of(format)
         return probed
 
 
-def _warmed_up(pool: Pool, task: Probe | ReadSignature) -> Probed:
-    probed, *_ = pool.map(WarmUp(task, probes=not at) for at in range(pool.size))
+def _warmed_up(pool: Pool, task: Probe | ReadSignature, compiles: bool = True) -> Probed:
+    probed, *_ = pool.map(WarmUp(task, not at, compiles) for at in range(pool.size))
     if isinstance(probed, list):
         raise probed[0]
     return probed
@@ -110,7 +113,7 @@ def _identify(pool: Pool, job: Job, function: Function | None, fingerprinted: bo
         name = settings.function if ":" in (settings.function or "") else OWN
         task = ReadSignature(job.candidate, name or OWN, settings.timeout, fingerprinted, known)
         try:
-            return _warmed_up(pool, task)
+            return _warmed_up(pool, task, compiles=not settings.inputs)
         except WorkerFailure as failure:
             raise LossprobeError(
                 f"{job.candidate.name} ended its process on an ordinary call ({failure})"

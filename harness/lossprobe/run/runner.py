@@ -8,7 +8,8 @@ from typing import Any
 from tqdm import tqdm
 
 from lossprobe.calling.registry import check_name
-from lossprobe.catalog.candidates import is_built_in
+from lossprobe.catalog.candidates import is_built_in, is_ours
+from lossprobe.catalog.functions import OWN
 from lossprobe.config.options import Settings
 from lossprobe.errors import FatalError, LossprobeError, NotJudged, NotMeasured
 from lossprobe.inputs.files import InputFile
@@ -92,6 +93,7 @@ def _planned(
 ) -> Iterator[Result]:
     """The results of a search or a sweep, or of a file's elements or rows one by one."""
     settings, plans = job.settings, []
+    named = is_ours(job.candidate.name) or settings.function not in (None, OWN)
 
     @contextlib.contextmanager
     def skippable(case: Case) -> Iterator[None]:
@@ -107,7 +109,7 @@ def _planned(
             skipped.append(case.skipped(why))
 
     cases = [*prepare(pool, job, skipped, file.dtypes if file else None)]
-    cases = [one for one in cases if not (file and one.case.expected.function.whole)]
+    cases = [one for one in cases if not file or file.suits(one.case.expected.function, named)]
     for prepared in cases:
         expected = prepared.case.expected
         witnesses = job.witnesses_for(expected.format.name, expected.quantity)

@@ -41,6 +41,11 @@ class Guard:
         self._context.run(np.seterr, all="ignore")
 
     @property
+    def is_in_worker(self) -> bool:
+        """Only there is the page shared with a parent."""
+        return not isinstance(self.page.obj, bytearray)
+
+    @property
     def calls(self) -> int:
         return int(self.page[CALL])
 

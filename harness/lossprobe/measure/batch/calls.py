@@ -37,9 +37,7 @@ def arrays_of(case: Case, call: FileCall, cut: Cut) -> list[Array]:
     arrays = cut_out(signature, [opened[argument.name] for argument in signature], cut)
     tested = dtype_of(case.expected.format)
     pairs = zip(arrays, caller_of(case).types, strict=True)
-    return [
-        np.require(array, typed(np.empty(0), tested, own).dtype, "C") for array, own in pairs
-    ]
+    return [np.require(array, typed(np.empty(0), tested, own).dtype, "C") for array, own in pairs]
 
 
 def outputs_of(case: Case, arrays: Sequence[Array], copies: bool = True) -> list[Array]:

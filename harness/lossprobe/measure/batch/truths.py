@@ -71,4 +71,6 @@ class CallTruth:
         predicted, half_ulp = at in self._roles.predictions, 2.0**-self._format.precision
         sizes = 2 if ends == UNIT and not predicted else np.abs(np.nan_to_num(array, posinf=0))
         steps = np.where((array == 0) | (array == 1), _OFF_A_KINK * predicted, half_ulp * sizes)
-        return np.asarray(np.clip(np.where(np.isinf(array), array, array + directions * steps), *ends))
+        return np.asarray(
+            np.clip(np.where(np.isinf(array), array, array + directions * steps), *ends)
+        )

@@ -1,0 +1,1 @@
+"""`lossprobe.watch`: wraps a loss in a real training run."""
