@@ -96,13 +96,13 @@ class Watcher:
     def give_up(self, cause: object) -> None:
         if not self._has_given_up:
             self._has_given_up = True
-            _warn(f"lossprobe could not watch a call of the loss: {cause}")
+            _warn(f"a call of the loss could not be watched: {cause}")
 
     def _examine(self, fault: Fault) -> None:
         try:
             if not self.is_done and (text := _what_happened(fault)):
                 self.is_done = True
-                _warn(f"lossprobe: {text}\n{self._save(fault)}")
+                _warn(f"{text}\n{self._save(fault)}")
         except Exception as error:
             self.give_up(error)
 
@@ -150,7 +150,7 @@ def _is_masked(array: Any) -> bool:
 
 def _warn(text: str) -> None:
     try:
-        warnings.warn(text, RuntimeWarning, stacklevel=1)
+        warnings.warn_explicit(text, RuntimeWarning, "lossprobe.watch", 0, "lossprobe")
     except RuntimeWarning:  # a filter has made it an error, which would stop the run
         print(text, file=sys.stderr)
 
