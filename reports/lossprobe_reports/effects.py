@@ -30,7 +30,11 @@ def render(
                 title = wrap(f"{wording.title(result)}: {result.verdict}", 0)
                 sections.append([title, *(line for part in found for line in part)])
         last = results[-1]
-        remarks = dict.fromkeys(remark for result in results for remark in result.remarks)
+        remarks = dict.fromkeys(
+            remark + f" ({result.quantity})" * any(remark not in one.remarks for one in results)
+            for result in results
+            for remark in result.remarks
+        )
         called = f"{wording.function_text(last)}, called as {last.called}"
         left = (f"skipped {reason}" for result in results for reason in result.skipped)
         sections.append(["How it was called", *map(wrap, (called, *remarks, *left))])

@@ -119,7 +119,7 @@ def _read(pool: Pool, job: Job) -> _Reading:
     given = {name: repr(value) for name, value in call.settings.items()}
     job = _with_hints(job, arg=(*(given | dict(hints.arg)).items(),))
     same = pair and set(call.keys.values()) == set(pair.keys)
-    if context.autocast and not settings.dtype and pair and same:
+    if context.library and not settings.dtype and pair and same:
         job = replace(job, settings=replace(job.settings, dtype=pair.dtypes))
     return _Reading(job, pair if same else None, call, example)
 
