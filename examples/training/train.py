@@ -3,9 +3,9 @@
 import sys
 
 import torch
-from losses import focal_loss
 
 import lossprobe
+from losses import focal_loss
 
 STEPS = 300
 

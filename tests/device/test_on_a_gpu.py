@@ -97,3 +97,19 @@ def test_a_campaign_proves_what_a_check_does(tmp_path):
     (stored,), checked = strict_json(out)["results"], swept("torch", labels=1)
     assert (stored["coverage"], stored["points"]) == ("exhaustive", 1 << 32)
     assert stored["max_ulp"] == checked.max_ulp
+
+
+def test_watching_does_not_wait_for_the_device(tmp_path):
+    import torch
+
+    watched = lossprobe.watch(lambda x: x.abs().sqrt().mean(), save=tmp_path / "call.npz")
+    batches = [torch.full((4,), value, device="cuda", requires_grad=True) for value in (1.0, 0.0)]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        watched(batches[0]).backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    with pytest.warns(RuntimeWarning, match="gradient by x has a NaN"):
+        watched(batches[1]).backward()
+        watched.watcher.flush()
+    assert watched.watcher.ranges() == {"x": (0, 1)}

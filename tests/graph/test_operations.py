@@ -10,6 +10,7 @@ from lossprobe.graph.derivative import differentiate
 from lossprobe.graph.exact import Exact, Input
 from lossprobe.graph.graph import Graph
 from lossprobe.graph.operations import OPERATIONS, apply
+from lossprobe.oracle.passes import Passes
 from lossprobe.oracle.program import Program
 from lossprobe_references.formats import FLOAT64
 from lossprobe_references.precision import context
@@ -71,6 +72,30 @@ def test_the_enclosure_and_the_compiled_ball_hold_the_exact_value(name):
     assert narrow >= 0.8 * defined > 0
 
 
+def on_arrays(name, rows, blur):
+    """Each row's value and slopes, as one large call. With `blur`, its arguments are inexact."""
+    graph = Graph()
+    inputs = [graph.input(column) for column in rows.T]
+    outputs = graph.apply(name, *((x / 3 * 3 if blur else x) for x in inputs)).ids
+    with np.errstate(all="ignore"):
+        passes = Passes(graph, [*rows.T])
+        return passes.of(outputs), passes.gradient(outputs, range(len(inputs)))
+
+
+@pytest.mark.parametrize("blur", [False, True])
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_a_ball_in_an_array_holds_the_exact_value(name, blur):
+    rows, narrow = arguments_for(name), 0
+    balls, _ = on_arrays(name, rows, blur)
+    radii = np.broadcast_to(balls.reach, len(rows))
+    for row, mid, radius in zip(rows.tolist(), balls.mid.tolist(), radii.tolist(), strict=True):
+        true = apply(mp, name, [*map(mp.mpf, row)])
+        if radius < math.inf and (mp.isfinite(true) or not blur):
+            assert abs(true - mid) <= 2 * radius + 1e-320, row
+            narrow += radius <= max(abs(mid), 1) * 2.0**-36
+    assert narrow >= 20
+
+
 SLOPES = [
     (name, at)
     for name, operation in OPERATIONS.items()
@@ -84,7 +109,10 @@ def test_each_slope_is_the_limit_of_differences(name, at):
     rows, checked = arguments_for(name)[:80], 0
     rows[:, 0] = (rows[:, 0] > 0.5) if name == "where" else rows[:, 0]
     exact = Exact(graph_of(name, rows.shape[1], at), FLOAT64)
-    for row in rows[(np.abs(rows) < 100).all(axis=1)].tolist():
+    rows = rows[(np.abs(rows) < 100).all(axis=1)]
+    _, slopes = on_arrays(name, rows, blur=False)
+    radii = np.broadcast_to(slopes.reach, rows.size)
+    for index, row in enumerate(rows.tolist(), at * len(rows)):
         step, point = mp.ldexp(1, -600), [*map(mp.mpf, row)]
         moved = [*point[:at], point[at] + step, *point[at + 1 :]]
         true = (apply(mp, name, moved) - apply(mp, name, point)) / step
@@ -97,5 +125,6 @@ def test_each_slope_is_the_limit_of_differences(name, at):
         ):
             got = exact.truth(0, [*map(Input, row)]).low
             assert abs(got - true) <= abs(true) * 2.0**-60 + 1e-150, row
+            assert not abs(slopes.mid[index] - true) > 2 * radii[index] + 1e-150, row
             checked += 1
     assert checked >= 10

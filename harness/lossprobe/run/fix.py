@@ -105,7 +105,7 @@ def fix(pool: Pool, job: Job, known: Run | None = None) -> Patch:
         raise LossprobeError(wording.skipped_text(before.errors[0]))
     if not any(_counted(before.results)):
         return Patch(before, reason=f"{job.candidate.name} has nothing to mend.")
-    if (loadable := _loadable(job.candidate)) is None:
+    if (loadable := _loadable(jobs[0].candidate)) is None:
         return Patch(before, reason=f"No patch: name {job.candidate.name} as file.py:name.")
     patch = _search(pool, jobs, loadable, before)
     pool.renew()  # its workers hold a draft in place of the source

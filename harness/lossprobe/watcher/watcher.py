@@ -107,7 +107,7 @@ class Watcher:
             self.give_up(error)
 
     def _save(self, fault: Fault) -> str:
-        ranks = (backend.rank() for backend in self.backends if backend.LIBRARY == fault.library)
+        ranks = (backend.rank() for backend in self.backends if fault.library == backend.LIBRARY)
         try:
             self.saved = saving.save(fault, self._path, next(ranks))
         except LossprobeError as error:
