@@ -8,7 +8,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import lossprobe
-from helpers import cli, finding, only
+from helpers import cli, finding, only, strict_json
 from lossprobe.measure.batch import parts
 
 RNG = np.random.default_rng(0)
@@ -189,3 +189,22 @@ def test_a_bad_file_gets_its_cause(cause, tmp_path):
     save(tmp_path / f"bad{suffix}")
     with pytest.raises(lossprobe.LossprobeError, match=cause):
         lossprobe.check(log_cosh, inputs=tmp_path / f"bad{suffix}", workers=1)
+
+
+def log_of_cosh(x):
+    return np.log(np.cosh(x))
+
+
+@pytest.mark.parametrize("options", [{}, {"takes": "x=real[N]"}])
+def test_a_function_of_one_number_takes_a_lone_array(options, tmp_path):
+    np.save(tmp_path / "x.npy", np.float32([0.5, 95, 2]))
+    report = lossprobe.check(log_of_cosh, inputs=tmp_path / "x.npy", workers=1, **options)
+    assert finding(only(report), "overflow").count == 1
+
+
+def test_every_report_takes_a_failing_batch(tmp_path):
+    report = checked(log_cosh, tmp_path, pred=X * 50, target=X, mask=MASK)
+    for suffix in (".json", ".csv", ".xml", ".py"):
+        report.write(tmp_path / f"report{suffix}")
+    assert cli("report", "report.json", "--out=r.html", "--out=r.md", cwd=tmp_path).returncode == 0
+    assert strict_json(tmp_path / "report.json")["results"][0]["effect"]["unanswered"] == 1

@@ -80,7 +80,7 @@ class Ball:
         return self + -lift(other)
 
     def __rsub__(self, other: Any) -> Ball:
-        return -self + other
+        return lift(other) - self
 
     def __rtruediv__(self, other: Any) -> Ball:
         return lift(other) / self
@@ -160,7 +160,7 @@ class Operations:
 
     def chain(self, a: Any, b: Any) -> Ball:
         a, b = lift(a), lift(b)
-        product = a * b
+        product: Ball = a * b
         if np.all(product.reach < np.inf):
             return product
         return _chosen(a.is_zero | b.is_zero, lift(0), product)

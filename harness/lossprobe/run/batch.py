@@ -167,7 +167,7 @@ class _Conclusion:
         found = next((one for one in confirmed if one.verdict in ("wrong", "broken")), None)
         if found:
             found.count, found.witness.detail = self._scores.counts[kind], ""
-        elif kind != Kind.WRONG_VALUE and self._case.uncaptured and kind != Kind.UNDECIDED:
+        elif kind == Kind.NAN or (kind == Kind.OVERFLOW and self._case.uncaptured):
             return self._large(kind, cut)
         elif kind != Kind.UNDECIDED:
             count = self._scores.counts[kind]
@@ -240,7 +240,7 @@ class _Conclusion:
             if element < math.prod(shape):
                 break
             element -= math.prod(shape)
-        index = [one[i] for one, i in zip(kept, np.unravel_index(element, shape), strict=True)]
+        index = [one[int(i)] for one, i in zip(kept, np.unravel_index(element, shape), strict=True)]
         pairs = zip(axes, index, strict=True)
         return at, {axis: i for axis, i in pairs if not axis.isdigit()}, index
 

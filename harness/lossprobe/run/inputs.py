@@ -90,6 +90,11 @@ def _with_hints(job: Job, **changes: Any) -> Job:
     return replace(job, candidate=candidate, settings=settings)
 
 
+def _with_settings(job: Job, codes: dict[str, str]) -> Job:
+    """`--arg` comes first."""
+    return _with_hints(job, arg=(*(codes | dict(job.candidate.hints.arg)).items(),))
+
+
 def _read(pool: Pool, job: Job) -> _Reading:
     settings, hints, name = job.settings, job.candidate.hints, str(job.settings.inputs)
     task = OpenArchive(name, pool.scratch)
@@ -105,7 +110,8 @@ def _read(pool: Pool, job: Job) -> _Reading:
         or any((*convention, settings.labels, settings.param, hints.log_likelihood))
         or "hess" in (settings.quantity or ())
     ):
-        return _Reading(job, InputFile(archive))
+        saved = {} if is_ours(job.candidate.name) else context.settings
+        return _Reading(_with_settings(job, saved), InputFile(archive))
     read, *_ = pool.map(ReadCall(job.candidate, archive, not at) for at in range(pool.size))
     pair = None
     with contextlib.suppress(LossprobeError):
@@ -116,8 +122,7 @@ def _read(pool: Pool, job: Job) -> _Reading:
         return _Reading(job, pair)
     assert read is not None
     call, example = read
-    given = {name: repr(value) for name, value in call.settings.items()}
-    job = _with_hints(job, arg=(*(given | dict(hints.arg)).items(),))
+    job = _with_settings(job, {name: repr(value) for name, value in call.settings.items()})
     same = pair and set(call.keys.values()) == set(pair.keys)
     if context.library and not settings.dtype and pair and same:
         job = replace(job, settings=replace(job.settings, dtype=pair.dtypes))
@@ -165,6 +170,8 @@ def results_on_file(
             results += by_item(job, pair, skipped)
     if not results:
         results = _of_whole_call(pool, reading.whole, call, skipped, advance)
+        if not results and not skipped and len(call.keys) == 1:  # it takes an element at a time
+            return [*by_item(reading.whole, InputFile(call.archive), skipped)]
         return results + (_slips(pool, job, pair, results, by_item) if pair else [])
     if sum(array.size for array in call.open().values()) > _MOST_BESIDE:
         return results
@@ -214,6 +221,7 @@ def _of_whole_call(
     except LossprobeError as error:
         error.args = (str(error).replace("its example", f"the arrays {call.describe()}"),)
         raise
+    cases = [one for one in cases if one.case.expected.function.whole]  # not of one number
     groups = itertools.groupby(cases, lambda one: one.case.expected.format)
     return [
         result

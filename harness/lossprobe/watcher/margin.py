@@ -73,5 +73,5 @@ def margin_of(
         if finding.kind not in ("undefined", "infinite-input", "swallowed-nan")
         if (gap := distance(result, finding)) < float("inf")
     ]
-    gap, nearest = min(harms, key=lambda pair: pair[0], default=(None, None))
-    return Margin({name: one[:2] for name, one in ranges.items()}, report, nearest, gap)
+    least, nearest = min(harms, key=lambda pair: pair[0], default=(None, None))
+    return Margin({name: one[:2] for name, one in ranges.items()}, report, nearest, least)

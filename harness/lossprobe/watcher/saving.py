@@ -48,9 +48,9 @@ def save(fault: Fault, path: Path, rank: int | None) -> Path:
     with _lock:
         path = next(one for name in names if (one := path.with_stem(name)) not in _taken)
         _taken.add(path)
-    library, autocast = fault.library, fault.call.autocast
-    context: Any = library, autocast if autocast in ("float16", "bfloat16") else None
-    write_call(path, fault.arrays, Context(*context[:2], settings=settings_of(fault.call)))
+    library: Any = fault.library
+    autocast: Any = fault.call.autocast if fault.call.autocast != "float32" else None
+    write_call(path, fault.arrays, Context(library, autocast, settings_of(fault.call)))
     return path
 
 

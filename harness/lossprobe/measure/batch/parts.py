@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -63,10 +63,12 @@ def judge_batch(
         return batch
 
     batch = batch_of(split(signature, arrays, math.ceil(PART_SCALARS / whole.scalars)))
-    fits = whole.scalars * sum(array.size for array in arrays) <= 2 * MOST_SCALARS
-    if _APART in batch.untested and fits and not (once := batch_of([{}])).untested:
-        return once
-    return batch
+    if _APART not in batch.untested:
+        return batch
+    # The parts say nothing of this loss. The estimate of its size is rough, hence the 2.
+    if whole.scalars * sum(array.size for array in arrays) > 2 * MOST_SCALARS:
+        cases = [replace(case, uncaptured=_APART) for case in cases]
+    return batch_of([{}])
 
 
 def _joined(one: Cut, other: Cut) -> Cut:

@@ -65,8 +65,8 @@ class CallTruth:
                     for at, array in enumerate(self._inputs)
                 ]
 
-    def _moved(self, at: int, directions: Floats) -> Floats:
-        """As in `scoring.allowances`: 0 and 1 are exact, and a soft label is known to an ULP of 1."""
+    def _moved(self, at: int, directions: Array) -> Floats:
+        """As in `scoring.allowances`: 0 and 1 are exact, and a soft label good to an ULP of 1."""
         array, ends = self._inputs[at], ROLES[self._signature[at].role].range
         predicted, half_ulp = at in self._roles.predictions, 2.0**-self._format.precision
         sizes = 2 if ends == UNIT and not predicted else np.abs(np.nan_to_num(array, posinf=0))
