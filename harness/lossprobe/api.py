@@ -138,7 +138,7 @@ def without_errors(report: Report) -> Report:
 def explain(candidate: CandidateLike, **given: Unpack[Options]) -> Explanation:
     """Traces the input given by `at`, or else the worst finding. Print the result."""
     job = job_for(candidate, options.parse(given, prefix=""))
-    with open_pool([job]) as pool:
+    with open_pool([job], searches=True) as pool:
         return explanation.explain(pool, job)[1]
 
 
@@ -154,7 +154,7 @@ def patch_for(job: Job) -> Patch:
     """With the gate applied before and after."""
     from lossprobe.run.fix import fix
 
-    with open_pool([job]) as pool:
+    with open_pool([job], searches=True) as pool:
         patch = fix(pool, job)
     for run in filter(None, (patch.before, patch.after)):
         rules.apply(run, [job.settings] * len(run.results), None)

@@ -1,18 +1,21 @@
 """`watch` and `--inputs` on distilgpt2, which is fetched from the Hugging Face hub."""
 
+import contextlib
 import copy
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 import transformers
 from stopwatch import best, lossprobe, process
 
-from helpers import ROOT, cli
+from helpers import ROOT, cli, command
 from lossprobe import watch
 
 MODEL, TOKENS, STEPS = "distilbert/distilgpt2", 128, 12
@@ -53,11 +56,26 @@ def test_watching_adds_little_to_a_step(model, tokens, note, tmp_path):
     def alone(loss):
         return best(lambda: torch.autograd.grad(loss(logits, tokens[0, 1:]), logits), 1)
 
-    added = statistics.median(alone(losses[1]) - alone(plain) for _ in range(60))
+    # In both orders, since the second call of a pair finds the memory of the first.
+    pairs = [[*map(alone, (*losses, *losses[::-1]))] for _ in range(30)]
+    added = statistics.median((b + c - a - d) / 2 for a, b, c, d in pairs)
     note(f"a step takes {steps[0] * 1e3:.0f} ms, and watched {steps[1] * 1e3:.0f} ms")
     note(f"watching adds {added * 1e3:.1f} ms, or {added / steps[0]:.2%} (2%)")
     assert runs[0] == runs[1]
     assert added <= 0.02 * steps[0]
+
+
+def peak_of_all(arguments):
+    """The most memory that a process and its workers hold together, in MB; shared pages once."""
+    peak = 0
+    with psutil.Popen(arguments, stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                family = child, *child.children(recursive=True)
+                peak = max(peak, sum(one.memory_full_info().pss for one in family))
+            time.sleep(0.02)
+    assert child.returncode == 0
+    return peak / 2**20
 
 
 def test_a_batch_of_logits_against_a_script(model, tokens, note, tmp_path):
@@ -76,8 +94,9 @@ def test_a_batch_of_logits_against_a_script(model, tokens, note, tmp_path):
     plain = best(lambda: process([sys.executable, script, small]))
     ours = best(lambda: lossprobe(*check, "--inputs", small))
     start = time.perf_counter()
-    megabytes = lossprobe(*check, "--inputs", large)
+    lossprobe(*check, "--inputs", large)
     tenfold, allowed = time.perf_counter() - start, large.stat().st_size / 2**20 + 1024
+    megabytes = peak_of_all(command(*check, "--inputs", large))
     note(f"{lines} lines (40); {ours:.1f} s, {ours / plain:.1f} x the script at {plain:.1f} s (3)")
     note(f"ten times the tokens: {tenfold / ours:.1f} x (11), {megabytes:.0f} MB ({allowed:.0f})")
     assert (done.returncode, lines <= 40, ours <= 3 * plain) == (0, True, True)

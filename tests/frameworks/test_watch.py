@@ -83,6 +83,13 @@ def test_torch_saves_the_first_bad_gradient_and_changes_nothing(mode, heard, tmp
     assert watched.watcher.ranges() == {"logits": (-2, 40), "targets": (1, 1)}
 
 
+def test_a_setting_may_change_between_compiled_calls(heard, tmp_path):
+    loss = compiled(lossprobe.watch(focal))
+    for gamma, logits in ((0.7, [1.0]), (0.6, [1.0, 2]), (0.4, [1.0, 2, 30])):
+        step(loss, logits, gamma=gamma)
+    assert (len(heard()), saved(tmp_path / "call.npz")[1].settings) == (1, {"gamma": "0.4"})
+
+
 def test_bad_inputs_are_told_apart(heard):
     step(lossprobe.watch(focal), [1, np.nan])
     assert "inputs were bad already: logits holds nan" in heard()[0]

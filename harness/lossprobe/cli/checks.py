@@ -88,7 +88,7 @@ def explain(candidate: str, out: tuple[Path, ...], **flags: Any) -> int:
     from lossprobe_reports import wording
 
     job = projects.assemble((candidate,), parsed, None, out, gated=False).jobs[0]
-    with open_pool([job]) as pool:
+    with open_pool([job], searches=True) as pool:
         run, explained = explanation.explain(pool, job)
     click.echo(str(explained), nl=False)
     for path in out:

@@ -122,7 +122,7 @@ def add_patches(jobs: Sequence[Job], run: Run) -> None:
     for job, name in zip(jobs, names, strict=True):
         if name in harmful and names.count(name) == 1:
             results = [result for result in run.results if result.candidate == name]
-            with open_pool([job]) as pool, contextlib.suppress(LossprobeError):
+            with open_pool([job], searches=True) as pool, contextlib.suppress(LossprobeError):
                 fix(pool, job, Run(results=results))
 
 

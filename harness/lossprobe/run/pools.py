@@ -17,9 +17,15 @@ from lossprobe.workers.quotas import affordable_workers
 
 _MOST_BYTES = 64 << 20
 _BRIEF = 1 << 16  # points that take less time than a second worker takes to start
+_BATCH_BYTES = 1 << 30  # each worker takes half a gigabyte for a batch, and saves only seconds
 
 
-def open_pool(jobs: Sequence[Job]) -> Pool:
+def _is_one_batch(inputs: str | None) -> bool:
+    return bool(inputs and Path(inputs).is_file() and Path(inputs).stat().st_size <= _BATCH_BYTES)
+
+
+def open_pool(jobs: Sequence[Job], searches: bool = False) -> Pool:
+    """With `searches`, more than the jobs' own inputs will be measured, as for a patch."""
     scheduler = next((job.settings.scheduler for job in jobs if job.settings.scheduler), None)
     if scheduler:
         return _connect(scheduler, jobs)
@@ -29,6 +35,7 @@ def open_pool(jobs: Sequence[Job]) -> Pool:
         brief = settings.at or (
             (settings.points or math.inf) <= _BRIEF and ":" not in (settings.function or "")
         )
+        brief = brief or (not searches and _is_one_batch(settings.inputs))
         # Workers on one GPU would take turns, each holding its own share of the memory.
         return settings.workers or (1 if brief or settings.hints.device != "cpu" else cores)
 

@@ -20,7 +20,7 @@ from lossprobe.scoring.floats import Array
 
 LIBRARY = "torch"
 _MOST_PENDING = 4  # readings, each with a copy of its call
-_PLAIN = (bool, int, float, str, type(None))
+_CONSTANT = (bool, str, type(None))
 _listeners: weakref.WeakValueDictionary[str, Listener] = weakref.WeakValueDictionary()
 
 
@@ -104,9 +104,16 @@ def _on_gradient(listener: Listener, held: list[Call], name: str, gradients: Any
 
 def _compiled(listener: Listener, call: Call, tensors: dict[str, Any], by: list[str]) -> Any:
     """A compiled graph holds only tensors and constants, so the rest of the call goes as text."""
-    plain = {name: one for name, one in call.arguments.items() if isinstance(one, _PLAIN)}
-    text = f"{(list(call.arguments), list(tensors), plain, call.positional, call.autocast)}"
-    detached = [one.detach() for one in tensors.values()]
+    given = call.arguments.items()
+    plain = {name: one for name, one in given if isinstance(one, _CONSTANT)}
+    numbers = {  # which may be symbols, once they have changed between calls
+        name: torch.full((), one, dtype=torch.int64 if isinstance(one, int) else torch.float64)
+        for name, one in given
+        if isinstance(one, (int, float)) and name not in plain
+    }
+    names = list(call.arguments), list(tensors), list(numbers)
+    text = f"{(names, plain, call.positional, call.autocast)}"
+    detached = [one.detach() for one in (*tensors.values(), *numbers.values())]
     tapped = {name: _Tap.apply(tensors[name], listener.key, text, name, *detached) for name in by}
     output = call.on(listener.loss, tapped)
     _report(listener.key, text, "", detached, [one.detach() for one in _floats_in(output)])
@@ -119,12 +126,9 @@ def _report(
 ) -> None:
     if (listener := _listeners.get(key)) is None:
         return
-    try:
-        order, names, plain, positional, autocast = ast.literal_eval(text)
-    except (ValueError, SyntaxError) as error:
-        listener.give_up(error)
-        return
-    known = plain | dict(zip(names, tensors, strict=True))
+    (order, names, numbers), plain, positional, autocast = ast.literal_eval(text)
+    known = plain | dict(zip([*names, *numbers], tensors, strict=True))
+    known |= {name: known[name].item() for name in numbers}
     arguments = {name: known.get(name, ...) for name in order}
     _read(listener, Call(arguments, positional, autocast), [by] * bool(by), checked)
 
