@@ -1,48 +1,38 @@
 """The terminal's report of an `--inputs` batch: the effect, then the elements that matter."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from lossprobe_references.formats import FORMATS
-from lossprobe_reports import numbers, wording
-from lossprobe_reports.model import Effect, Finding, Result, Run
+from lossprobe_reports import numbers, tables, wording
+from lossprobe_reports.model import Effect, Finding, Result, Run, by_candidate
+from lossprobe_reports.terminal import finding_lines, joined, skipped_section, wrap, wrap_line
 
 
 def are_known(run: Run) -> bool:
     return bool(run.results) and all(result.effect for result in run.results)
 
 
-def render(
-    run: Run, wrap: Callable[..., str], finding_lines: Callable[[Finding, Result], list[str]]
-) -> str:
-    groups: dict[tuple[str, str], list[Result]] = {}
-    for result in run.results:
-        groups.setdefault((result.candidate, result.dtype), []).append(result)
+def render(run: Run) -> str:
     sections = []
-    for (candidate, dtype), results in groups.items():
-        verdicts = ", ".join(f"{result.quantity} {result.verdict}" for result in results)
-        said = (line for result in results for line in lines(result))
-        sections.append([wrap(f"{candidate}, {dtype}: {verdicts}", 0), *map(wrap, said)])
+    for candidate, results in by_candidate(run).items():
+        for dtype, group in itertools.groupby(results, lambda result: result.dtype):
+            alike = [*group]
+            verdicts = ", ".join(f"{result.quantity} {result.verdict}" for result in alike)
+            said = (wrap(line) for result in alike for line in lines(result))
+            sections.append([wrap_line(f"{candidate}, {dtype}: {verdicts}"), *said])
         for result in results:
-            shown = {one.kind: one for one in reversed(result.findings) if _matters(one, result)}
-            if shown:
-                found = (finding_lines(one, result) for one in reversed(shown.values()))
-                title = wrap(f"{wording.title(result)}: {result.verdict}", 0)
-                sections.append([title, *(line for part in found for line in part)])
-        last = results[-1]
-        remarks = dict.fromkeys(
-            remark + f" ({result.quantity})" * any(remark not in one.remarks for one in results)
-            for result in results
-            for remark in result.remarks
-        )
-        called = f"{wording.function_text(last)}, called as {last.called}"
-        left = (f"skipped {reason}" for result in results for reason in result.skipped)
-        sections.append(["How it was called", *map(wrap, (called, *remarks, *left))])
+            firsts = {one.kind: one for one in reversed(result.findings) if _matters(one, result)}
+            found = [line for one in firsts.values() for line in finding_lines(one, result)]
+            sections += [[wrap_line(f"{wording.title(result)}: {result.verdict}"), *found]] * bool(
+                found
+            )
+        called, *remarks = tables.calls(results)
+        sections.append([wrap_line(f"{candidate}: {called}"), *map(wrap, remarks)])
     if any(result.verdict in ("broken", "wrong") for result in run.results):
         sections.append(["`lossprobe explain` and `lossprobe fix` take the same --inputs."])
-    if run.skipped:
-        sections.append(["Skipped", *(wrap(wording.skipped_text(one)) for one in run.skipped)])
-    return "\n\n".join(map("\n".join, sections)) + "\n"
+    return joined([*map("\n".join, sections), skipped_section(run)])
 
 
 def _matters(finding: Finding, result: Result) -> bool:

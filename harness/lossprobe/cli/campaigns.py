@@ -7,7 +7,14 @@ from typing import Any
 
 import click
 
-from lossprobe.cli.common import PASSED, baseline_option, out_option, parse_flags, with_options
+from lossprobe.cli.common import (
+    PASSED,
+    baseline_option,
+    out_option,
+    parse_flags,
+    verbose_option,
+    with_options,
+)
 from lossprobe.config import values
 from lossprobe.config.options import CALLING, GATING, MEASURING
 from lossprobe.errors import LossprobeError
@@ -31,12 +38,14 @@ store_option = click.option(
 @with_options(*(option for option in MEASURING if option.name not in _ONE_OFF), *CALLING, *GATING)
 @baseline_option
 @out_option
+@verbose_option
 def fuzz(
     candidates: tuple[str, ...],
     store: Path,
     duration: str,
     baseline: Path | None,
     out: tuple[Path, ...],
+    verbose: bool,
     **flags: Any,
 ) -> int:
     """Keep searching and sweeping; the same command resumes it."""
@@ -58,6 +67,7 @@ def fuzz(
         raise LossprobeError("a campaign makes its own inputs; `inputs` and `at` are for `check`")
     with (
         contextlib.closing(Writer(store)) as writer,
+        writer.session(seconds),
         open_pool(jobs) as pool,
         progress_bar(seconds) as bar,
     ):
@@ -70,7 +80,7 @@ def fuzz(
             lambda: bar.update(min(time.monotonic() - start, seconds) - bar.n),
         )
     report = api.judged(run, settings, jobs, project.baseline, project.whole)
-    output.show(report, project.out)
+    output.show(report, project.out, verbose)
     return output.conclude(report, project.baseline)
 
 
@@ -94,9 +104,10 @@ def serve(store: Path, port: int, host: str) -> int:
     from waitress.server import create_server
 
     from lossprobe.campaigns.dashboard import create_app
-    from lossprobe.campaigns.store import Reader
+    from lossprobe.campaigns.store import NoStore, Reader
 
-    Reader(store).run()
+    with contextlib.suppress(NoStore):  # the page waits for it
+        Reader(store).run()
     try:
         server = create_server(create_app(store, host), host=host, port=port)
     except (OSError, ValueError) as error:
