@@ -28,7 +28,7 @@ def render(run: Run) -> str:
             sections += [[wrap_line(f"{wording.title(result)}: {result.verdict}"), *found]] * bool(
                 found
             )
-        called, *remarks = tables.calls(results)
+        called, *remarks = tables.calls(results, brief=True)
         sections.append([wrap_line(f"{candidate}: {called}"), *map(wrap, remarks)])
     if any(result.verdict in ("broken", "wrong") for result in run.results):
         sections.append(["`lossprobe explain` and `lossprobe fix` take the same --inputs."])

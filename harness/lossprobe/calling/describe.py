@@ -6,7 +6,8 @@ from lossprobe.catalog.signature import predictions
 
 def describe_call(caller: Caller) -> str:
     autocast = caller.hints.autocast
-    return _plain_call(caller) + (f"; under {autocast} autocast" if autocast else "")
+    call, *details = _plain_call(caller).split("; ")
+    return "; ".join([f"{call} under {autocast} autocast" if autocast else call, *details])
 
 
 def _plain_call(caller: Caller) -> str:
