@@ -41,6 +41,11 @@ def guarded(pred, target, mask):
     return -(np.log(1 / (1 + np.exp(target - pred)) + 1e-7) * mask).sum()
 
 
+def clipped(probs, target, mask):
+    probs = np.clip(probs, 1e-7, 1 - 1e-7)
+    return -(mask * (target * np.log(probs) + (1 - target) * np.log(1 - probs)))
+
+
 def dice(pred, target):
     return 1 - 2 * (pred * target).sum() / (np.square(pred).sum() + np.square(target).sum())
 
@@ -103,6 +108,11 @@ def test_one_bad_element_is_found_and_a_setting_is_passed(tmp_path):
 def test_an_avoidable_guard_is_wrong(tmp_path):
     result = only(checked(guarded, tmp_path, pred=20 * X, target=0 * X, mask=MASK))
     assert (result.verdict, result.effect.error > 0.01) == ("wrong", True)
+
+
+def test_a_guard_on_an_input_is_no_harm(tmp_path):
+    probs, target = np.clip(X, 0, 1), MASK[::-1].astype(np.float32)
+    assert checked(clipped, tmp_path, probs=probs, target=target, mask=MASK).passed
 
 
 def test_a_loss_that_is_no_sum_of_parts_is_judged_whole_or_not_at_all(tmp_path, monkeypatch):

@@ -11,13 +11,19 @@ from lossprobe.graph.graph import Graph
 from lossprobe.graph.guards import may_have_guards
 from lossprobe.measure.case import Case
 from lossprobe.measure.own.formulas import formulas_for
-from lossprobe.oracle.arrays import Ball
+from lossprobe.oracle.arrays import HUGE, Ball
 from lossprobe.oracle.passes import Passes
 from lossprobe.scoring.floats import Array, Floats
 
 MOST_SCALARS = 16_000_000
 """With their balls and ids, about 700 MB."""
 _OFF_A_KINK = 2.0**-40
+
+
+def _with_poles(ball: Ball) -> Ball:
+    """Where a guard caps an infinity, the rounding of its constant decides: any number will do."""
+    finite = ball.reach < np.inf
+    return Ball(np.where(finite, ball.mid, HUGE), np.where(finite, ball.reach, 0))
 
 
 class CallTruth:
@@ -46,7 +52,8 @@ class CallTruth:
         """The truths with the inputs rounded in other ways, and without the guards on them."""
         found = [self._evaluate(self._graph, inputs)[0] for inputs in self._rounded_inputs()]
         if self._unguarded is not None:
-            found.append(self._evaluate(self._unguarded, self._inputs)[0])
+            unguarded, _ = self._evaluate(self._unguarded, self._inputs)
+            found.append({quantity: _with_poles(ball) for quantity, ball in unguarded.items()})
         return found
 
     def _rounded_inputs(self) -> Iterator[list[Floats]]:

@@ -74,6 +74,10 @@ class Formulas:
             case.candidate, case.loaded_for, convention, format, case.timeout, quantity
         )
 
+    @property
+    def is_whole(self) -> bool:
+        return self._case.expected.function.whole
+
     def _run(self, caller: Caller, arrays: Sequence[Array]) -> Graph:
         return graphs.capture_call(caller, arrays, self._continuous, self.roles.predictions)
 
