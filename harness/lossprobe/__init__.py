@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lossprobe import strategies
     from lossprobe.api import Options, Report, check, compare, explain, fix, scan
     from lossprobe.testing import assert_stable, benchmark, exact, ulp_error
+    from lossprobe.watcher.wrapper import watch
     from lossprobe_reports.model import Finding, Result
 
 # Imported on first use, so that `--help` and workers do not pay for what they never touch.
@@ -19,6 +20,7 @@ _HOMES = {
     ),
     **dict.fromkeys(("assert_stable", "benchmark", "exact", "ulp_error"), "lossprobe.testing"),
     **dict.fromkeys(("Finding", "Result"), "lossprobe_reports.model"),
+    "watch": "lossprobe.watcher.wrapper",
 }
 
 __all__ = [
@@ -39,6 +41,7 @@ __all__ = [
     "scan",
     "strategies",
     "ulp_error",
+    "watch",
 ]
 
 

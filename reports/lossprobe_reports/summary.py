@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from lossprobe_reports import commands, numbers, tables, terminal
+from lossprobe_reports import commands, effects, numbers, tables, terminal
 from lossprobe_reports.faults import Fault, clean_text, worth_showing
 from lossprobe_reports.model import Result, Run, by_candidate
 from lossprobe_reports.terminal import command_text, wrap, wrap_line
@@ -17,6 +17,8 @@ _HAZARD = "A hazard is a NaN or infinity at inputs that only some users meet."
 def render(run: Run) -> str:
     if not run.results:
         return terminal.joined([terminal.skipped_section(run)])
+    if effects.are_known(run):
+        return effects.render(run)
     grid = terminal.table_text(tables.grid(run, terminal.short_names(run).__getitem__))
     hazards = any(result.hazards for result in run.results)
     closing = wrap_line(f"{_HAZARD} " * hazards + "--verbose prints everything.")

@@ -5,6 +5,12 @@ from lossprobe.catalog.signature import predictions
 
 
 def describe_call(caller: Caller) -> str:
+    autocast = caller.hints.autocast
+    call, *details = _plain_call(caller).split("; ")
+    return "; ".join([f"{call} under {autocast} autocast" if autocast else call, *details])
+
+
+def _plain_call(caller: Caller) -> str:
     convention = caller.convention
     if convention.signature:
         call = caller.binding.describe(*(argument.name for argument in convention.signature))

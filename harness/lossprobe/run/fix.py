@@ -15,6 +15,7 @@ from lossprobe.measure.speed import Race
 from lossprobe.repair.drafts import Draft, Drafts
 from lossprobe.repair.observe import Observe
 from lossprobe.repair.trials import HARMFUL, Target, Trials, new_faults
+from lossprobe.run.inputs import as_saved
 from lossprobe.run.job import Job
 from lossprobe.run.pools import open_pool
 from lossprobe.run.prepare import prepare
@@ -78,12 +79,13 @@ def _infinite(run: Run) -> int:
     return sum(it.count for *_, it in _counted(run.results) if it.kind == "infinite-input")
 
 
-def _jobs(job: Job) -> list[Job]:
+def _jobs(pool: Pool, job: Job) -> list[Job]:
     """A patch for the user's own inputs must hold on all others too."""
     if job.settings.at is None and job.settings.inputs is None:
         return [job]
-    settings = replace(job.settings, at=None, layout=None, batch=None, inputs=None)
-    return [replace(job, settings=settings), job]
+    general = as_saved(pool, job)
+    settings = replace(general.settings, at=None, layout=None, batch=None, inputs=None)
+    return [replace(general, settings=settings), job]
 
 
 def _loadable(candidate: Candidate) -> Candidate | None:
@@ -95,7 +97,7 @@ def _loadable(candidate: Candidate) -> Candidate | None:
 
 def fix(pool: Pool, job: Job, known: Run | None = None) -> Patch:
     """`known` is the job's run, if it has been made. Each result that it mends gets the patch."""
-    jobs = _jobs(replace(job, settings=replace(job.settings, illustrated=False)))
+    jobs = _jobs(pool, replace(job, settings=replace(job.settings, illustrated=False)))
     before = Run() if known and not jobs[1:] else run_jobs(pool, jobs[: 1 if known else 2])[0]
     if known:
         before = replace(known, results=[*before.results, *known.results])
@@ -103,7 +105,7 @@ def fix(pool: Pool, job: Job, known: Run | None = None) -> Patch:
         raise LossprobeError(wording.skipped_text(before.errors[0]))
     if not any(_counted(before.results)):
         return Patch(before, reason=f"{job.candidate.name} has nothing to mend.")
-    if (loadable := _loadable(job.candidate)) is None:
+    if (loadable := _loadable(jobs[0].candidate)) is None:
         return Patch(before, reason=f"No patch: name {job.candidate.name} as file.py:name.")
     patch = _search(pool, jobs, loadable, before)
     pool.renew()  # its workers hold a draft in place of the source
@@ -120,7 +122,7 @@ def add_patches(jobs: Sequence[Job], run: Run) -> None:
     for job, name in zip(jobs, names, strict=True):
         if name in harmful and names.count(name) == 1:
             results = [result for result in run.results if result.candidate == name]
-            with open_pool([job]) as pool, contextlib.suppress(LossprobeError):
+            with open_pool([job], searches=True) as pool, contextlib.suppress(LossprobeError):
                 fix(pool, job, Run(results=results))
 
 

@@ -90,7 +90,7 @@ class TryOwn:
         case = replace(
             case, uncaptured=self._why_uncaptured(case) if case.expected.function.own else ""
         )
-        if case.expected.function.whole:
+        if case.expected.function.whole and not case.given:
             convention = replace(case.convention, vmap=self._vmap_agrees(case))
             case = replace(
                 case, convention=convention, sizes=(*case.sizes, *self._large_sizes(case))
@@ -211,7 +211,7 @@ class TryOwn:
         """A capture must give what a plain call gives, by steps that mean what we take them to."""
         formulas, example, format = formulas_for(case), self._mild(case), case.expected.format
         try:
-            formula = formulas.for_example(example)
+            formula = formulas.formula_of(formulas.capture(example), formulas.order)
             if formula.truth.size > MOST_SCALARS:
                 return "its graph is too large"
             graph = formulas.capture(example)
