@@ -19,6 +19,7 @@ from typing import Any
 from unittest import mock
 
 import lossprobe
+from lossprobe.scan.discover import discover
 from lossprobe_reports import json, scan, wording
 from lossprobe_reports.model import Result, Run
 from publish import not_shown_directly
@@ -35,8 +36,13 @@ def matches(candidate: str, patterns: list[str]) -> bool:
 def scanned(package: dict[str, Any], kept: Path) -> Run:
     path = kept / f"{package['name']}.json"
     if not path.exists():
+        exclude = package.get("exclude", [])
+        if package.get("once"):  # its models each hold a copy of the same loss
+            losses = discover(package["targets"]).losses
+            firsts = {loss.name: loss.spec for loss in reversed(losses)}
+            exclude = [loss.spec for loss in losses if firsts[loss.name] != loss.spec]
         with mock.patch.dict(os.environ, package.get("environment", {})):
-            lossprobe.scan(*package["targets"], exclude=package.get("exclude", [])).write(path)
+            lossprobe.scan(*package["targets"], exclude=exclude).write(path)
     return json.parse(path.read_text(encoding="utf-8"))
 
 
