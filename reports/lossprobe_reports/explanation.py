@@ -28,7 +28,9 @@ class Explanation:
         lines = [wrap(f"{wording.title(result)}: {result.verdict}", 0)]
         lines.append(wrap(wording.call_text(result)))
         lines += map(wrap, effects.lines(result) if result.effect else ())
-        if finding is None:
+        if finding is None and result.effect and self.witness.whole:
+            lines.append(wrap("nothing fails"))
+        elif finding is None:
             where = wording.inputs_text(self.witness, result)
             lines.append(
                 wrap(

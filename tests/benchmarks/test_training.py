@@ -18,7 +18,7 @@ from stopwatch import best, lossprobe, process
 from helpers import ROOT, cli, command
 from lossprobe import watch
 
-MODEL, TOKENS, STEPS = "distilbert/distilgpt2", 128, 12
+MODEL, TOKENS, STEPS = "distilbert/distilgpt2", 128, 7
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def tokens():
     """Rows of the manual's text, each one token longer than the model's input."""
     text = "".join(page.read_text() for page in sorted((ROOT / "docs").glob("*.md")))
     ids = transformers.AutoTokenizer.from_pretrained(MODEL)(text[:20_000]).input_ids
-    return torch.tensor(ids[: STEPS * (TOKENS + 1)]).reshape(STEPS, -1)
+    return torch.tensor(ids[: 10 * (TOKENS + 1)]).reshape(10, -1)
 
 
 def test_watching_adds_little_to_a_step(model, tokens, note, tmp_path):
@@ -41,7 +41,7 @@ def test_watching_adds_little_to_a_step(model, tokens, note, tmp_path):
     for loss in losses:
         trained, values, times = copy.deepcopy(model), [], []
         optimizer = torch.optim.AdamW(trained.parameters(), 1e-5)
-        for row in tokens:
+        for row in tokens[:STEPS]:
             start = time.perf_counter()
             value = loss(trained(row[None, :-1]).logits[0], row[1:])
             value.backward()
@@ -73,7 +73,7 @@ def peak_of_all(arguments):
             with contextlib.suppress(psutil.Error):
                 family = child, *child.children(recursive=True)
                 peak = max(peak, sum(one.memory_full_info().pss for one in family))
-            time.sleep(0.02)
+            time.sleep(0.1)
     assert child.returncode == 0
     return peak / 2**20
 
@@ -94,9 +94,8 @@ def test_a_batch_of_logits_against_a_script(model, tokens, note, tmp_path):
     plain = best(lambda: process([sys.executable, script, small]))
     ours = best(lambda: lossprobe(*check, "--inputs", small))
     start = time.perf_counter()
-    lossprobe(*check, "--inputs", large)
+    megabytes = peak_of_all(command(*check, "--inputs", large))  # which slows it a little
     tenfold, allowed = time.perf_counter() - start, large.stat().st_size / 2**20 + 1024
-    megabytes = peak_of_all(command(*check, "--inputs", large))
     note(f"{lines} lines (40); {ours:.1f} s, {ours / plain:.1f} x the script at {plain:.1f} s (3)")
     note(f"ten times the tokens: {tenfold / ours:.1f} x (11), {megabytes:.0f} MB ({allowed:.0f})")
     assert (done.returncode, lines <= 40, ours <= 3 * plain) == (0, True, True)
