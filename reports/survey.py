@@ -19,7 +19,7 @@ from typing import Any
 from unittest import mock
 
 import lossprobe
-from lossprobe.scan.discover import discover
+from lossprobe.scanning.discover import discover
 from lossprobe_reports import json, scan, wording
 from lossprobe_reports.model import Result, Run
 from publish import not_shown_directly

@@ -26,8 +26,12 @@ def _built_ins_share_workers(monkeypatch):
     """From test to test, as they do within a run. Starting one takes longer than most tests."""
     fresh = api.open_pool
 
-    def open_pool(jobs):
+    def open_pool(jobs, **options):
         shares = all(is_built_in(job.candidate.name) and not job.settings.scheduler for job in jobs)
-        return contextlib.nullcontext(testing._shared_pool(jobs[0])) if shares else fresh(jobs)
+        return (
+            contextlib.nullcontext(testing._shared_pool(jobs[0]))
+            if shares
+            else fresh(jobs, **options)
+        )
 
     monkeypatch.setattr(api, "open_pool", open_pool)

@@ -178,7 +178,7 @@ def scan(
 
 
 def scanned(targets: Sequence[str], excluded: Sequence[str], parsed: Mapping[str, Any]) -> Report:
-    from lossprobe.scan import discover, runner
+    from lossprobe.scanning import discover, runner
 
     run, jobs = runner.check_all(discover.discover(targets, excluded), parsed)
     return judged(

@@ -8,8 +8,8 @@ import warnings
 from stopwatch import best, lossprobe, process
 
 from helpers import TESTS
-from lossprobe.scan.discover import discover
-from lossprobe.scan.files import files_of
+from lossprobe.scanning.discover import discover
+from lossprobe.scanning.files import files_of
 
 FIFTY = "timm.loss", "torch.nn.modules.loss", TESTS / "cases" / "planted" / "torch_style.py"
 LEFT_OUT = "*Sound*", "[a-p]*_sound_loss", "*.gan_sound_loss"

@@ -16,11 +16,9 @@ def compare(name, **options):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("bce_with_logits", "--function bce-logits"),
         ("wants_images", "could not be called: ValueError: expected (N, C, H, W)"),
         ("alpha_for_the_negatives", "has alpha=0.25, and acts as if it were 0.75"),
         ("forgot_the_sigmoid", "calls its input logits, and takes it as probabilities"),
-        ("fast_sigmoid", "no function that lossprobe knows"),
         ("hinge", "does not compute what its name says"),
     ],
 )
@@ -34,7 +32,7 @@ def test_code_that_contradicts_itself_or_cannot_be_called_gets_no_verdict(name, 
     "name",
     [
         *("dice", "silu", "weighted_by_hand", "balanced_by_the_batch", "slightly_smoothed"),
-        *("with_z_loss", "mean_over_classes", "three_classes"),
+        *("with_z_loss", "mean_over_classes", "three_classes", "bce_with_logits", "fast_sigmoid"),
     ],
 )
 def test_another_function_is_judged_by_its_own_formula(name):

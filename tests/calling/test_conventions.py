@@ -46,7 +46,6 @@ def test_styles_that_need_no_flag(name, function, verdicts, called):
     ("spec", "flag", "options", "verdict"),
     [
         ("styles.py:gradient_alone", "--returns grad", {"returns": "grad"}, "lossy"),
-        ("styles.py:needs_a_weight", "--arg weight=", {"arg": "weight=1"}, "accurate"),
         ("script.py:loss", "--extract", {"extract": True}, "accurate"),
     ],
 )
@@ -197,3 +196,9 @@ def test_the_plugin_example(tmp_path):
     env = {"PYTHONPATH": str(tmp_path / "site")}
     assert "two-softplus" in cli("list", env=env).stdout
     assert cli("check", "two-softplus", "--dtype=float32", env=env).returncode == 0
+
+
+def test_a_third_parameter_is_an_array_unless_it_is_given():
+    spec = loss("styles.py:needs_a_weight")
+    assert only(lossprobe.check(spec, **QUICK)).signature[2] == "weight=positive[N]"
+    assert only(lossprobe.check(spec, **QUICK, arg="weight=1")).truth == "reference"

@@ -61,7 +61,10 @@ def test_compare_prints_three_tables_within_100_columns_and_writes_the_contract(
         ("check no_such_module:f", "does not load: ModuleNotFoundError"),
         (f"check {loss('plain.py')}", "name the loss in the file"),
         (f"check {loss('plain.py:god')}", "has no god"),
-        (f"check {loss('plain.py:wrong_shape')}", "returned shape (2, 8) for inputs of shape (8,)"),
+        (
+            f"check {loss('plain.py:wrong_shape')} --function bce-logits",
+            "returned shape (2, 8) for inputs of shape (8,)",
+        ),
         (f"check {loss('plain.py:returns_nothing')}", "returned NoneType"),
         ("check tf-formula --function sigmoid", "tf-formula has no sigmoid"),
         ("check naive --quantity grad", "nothing was tested"),

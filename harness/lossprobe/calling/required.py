@@ -17,7 +17,7 @@ _USUAL: dict[str, Any] = {
     r"(n|num)_(boxes|masks|items\w*|samples|instances)|avg_factor|normalizer": 2,
     r"(focal_)?alpha|(label_)?smoothing": 0.25,
     r"(focal_)?gamma\w*|power|exponent": 2.0,
-    r"margin\w*|threshold|quantile|tau|temp(erature)?": 0.5,
+    r"margin(_\w+)?|threshold|quantile|tau|temp(erature)?": 0.5,
     r"(huber_)?delta|beta|smooth|lam(b|bd|bda|bda_)?|\w+_(weight|coef\w*|factor)|reg\w*": 1.0,
     r"clip(_?range|_eps\w*|_ratio)?": 0.2,
     r"eps(ilon)?": 1e-6,

@@ -56,7 +56,7 @@ def scan(
         return _list(targets, exclude)
     from lossprobe import api
     from lossprobe.cli import output
-    from lossprobe.scan import table
+    from lossprobe.scanning import table
     from lossprobe_reports import scan as text
 
     output.check_paths(out)
@@ -77,7 +77,7 @@ def scan(
 
 
 def _list(targets: tuple[str, ...], exclude: tuple[str, ...]) -> int:
-    from lossprobe.scan.discover import discover
+    from lossprobe.scanning.discover import discover
     from lossprobe_reports import wording
 
     found = discover(targets, exclude)
@@ -114,7 +114,7 @@ def _init(project: Path, report: Report, flags: dict[str, Any], parsed: dict[str
     from lossprobe import api
     from lossprobe.config import files, pyproject
     from lossprobe.gate.baselines import Baseline
-    from lossprobe.scan import table
+    from lossprobe.scanning import table
 
     unjudged = {skipped.candidate for skipped in report.run.unjudged}
     jobs = [job for job in report.jobs if job.candidate.name not in unjudged]

@@ -1,5 +1,6 @@
 """Whole calls that may well fail, made to learn how a loss wants to be called."""
 
+import math
 import re
 import sys
 from dataclasses import replace
@@ -90,10 +91,11 @@ class TrialCalls:
     def cause(self) -> str:
         """A slip in the code comes first, and then the error that came furthest into it."""
 
-        def rank(text: str) -> tuple[bool, int, bool]:
+        def rank(text: str) -> tuple[bool, float, bool]:
             line = re.search(r":(\d+)\)$", text)
             miscalled = text.startswith(("TypeError", "AttributeError"))
-            return not text.startswith(_SLIPS), -int(line[1]) if line else 0, miscalled
+            reached = math.inf if text.startswith("it returned") else int(line[1]) if line else 0
+            return not text.startswith(_SLIPS), -reached, miscalled
 
         return min(self.failures, key=rank, default="it gives no finite result")
 

@@ -6,8 +6,8 @@ import pytest
 
 from helpers import cli
 from lossprobe import LossprobeError
-from lossprobe.scan import files
-from lossprobe.scan.discover import discover
+from lossprobe.scanning import files
+from lossprobe.scanning.discover import discover
 
 pytestmark = pytest.mark.quick
 LOSS = "def my_loss(pred, target):\n    return pred - target\n"

@@ -17,8 +17,8 @@ from lossprobe.loading.scripts import REFUSES_TRAINING
 from lossprobe.run.environment import describe_environment
 from lossprobe.run.job import Job
 from lossprobe.run.runner import error_of, progress_bar, run_job
-from lossprobe.scan.discover import Found, Loss
-from lossprobe.scan.state import IsReusable
+from lossprobe.scanning.discover import Found, Loss
+from lossprobe.scanning.state import IsReusable
 from lossprobe.workers.pool import Pool, Task
 from lossprobe.workers.quotas import affordable_workers
 from lossprobe_reports.model import Run, Skipped

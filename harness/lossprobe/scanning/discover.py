@@ -14,7 +14,7 @@ from lossprobe.backends import FRAMEWORKS
 from lossprobe.errors import LossprobeError
 from lossprobe.loading.cells import Statements, notebook_cells, script_cells
 from lossprobe.loading.scripts import does_work
-from lossprobe.scan.files import File, files_of, module_path
+from lossprobe.scanning.files import File, files_of, module_path
 from lossprobe_reports.model import Skipped
 
 _MOST_BYTES = 64 << 20  # a notebook's pictures count
