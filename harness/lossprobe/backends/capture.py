@@ -79,7 +79,8 @@ class Capture:
         self.last: Operand | None = None
         """The latest single float, which `float(total)` may return."""
         self._continuous = np.zeros(1024, bool)
-        self._marks: dict[str, list[Any]] = {"conditions": [], "escaped": []}
+        self._marks: dict[str, list[Any]] = {"conditions": [], "escaped": [], "tied": []}
+        self._required: list[tuple[Ids, Ids | None]] = []
         self._steps, self._kernel = 0, ""
 
     def input(self, values: Array, continuous: bool) -> Ids:
@@ -209,10 +210,12 @@ class Capture:
         self._marks["conditions"].append((Symbol(graph, ids) - values).ids)
         self._spread(before)
 
-    def pin_order(self, operand: Operand, indices: Array, axis: int, descending: bool) -> bool:
-        """For a sort that orders ties as it likes. Returns whether there were any.
+    def order_condition(
+        self, operand: Operand, indices: Array, axis: int, descending: bool
+    ) -> tuple[bool, Ids]:
+        """For a sort that orders ties as it likes. With whether there were any.
 
-        Then the graph holds where these indices are in order; otherwise, where nothing ties.
+        Then the condition is that these indices are in order; otherwise, that nothing ties.
         """
         graph, before = self.graph, len(self.graph.nodes)
         graph.site, x = Site(), self.symbol(operand)
@@ -223,14 +226,23 @@ class Capture:
         picked = x.moved(np.take_along_axis, indices, axis).moved(np.moveaxis, axis, 0)
         leading = ordered[: count + 1]
         condition = ordered[:count] - picked if tied else graph.zero(leading[1:] - leading[:-1])
-        self._marks["conditions"].append(condition.ids.ravel())
+        self._marks["tied"] += [condition.ids.ravel()] * tied
         self._spread(before)
-        return tied
+        return tied, condition.ids.ravel()
+
+    def require(self, condition: Ids, if_used: Ids | None = None) -> None:
+        """The graph holds only where it is 0. With `if_used`, only if those scalars matter."""
+        self._required.append((condition, if_used))
 
     def finish(self, outputs: Sequence[Operand]) -> Graph:
         """The first output is the loss, whose gradient is judged."""
         graph, self.graph.site = self.graph, Site()
         ids = [self.symbol(output).ids.ravel() for output in outputs]
+        if self._required:
+            used = graph.ancestors(graph.mask(*ids, *self._marks["conditions"]))
+            self._marks["conditions"] += [
+                condition for condition, own in self._required if own is None or used[own].any()
+            ]
         listed = {**self._marks, "outputs": ids, "loss": ids[:1]}
         graph.marks = {
             name: np.concatenate([np.empty(0, np.int32), *parts]) for name, parts in listed.items()

@@ -315,7 +315,8 @@ def _array_parameters(
 
 
 def _parameters(function: Any) -> dict[str, Parameter] | None:
-    if not isinstance(function, type) and callable(getattr(function, "forward", None)):
+    forward = None if isinstance(function, type) else getattr(function, "forward", None)
+    if callable(forward) and getattr(forward, "__name__", "") != "_forward_unimplemented":
         function = function.forward  # a torch module's __call__ takes anything
     try:
         return dict(

@@ -25,7 +25,7 @@ _PHRASES = {
     "index": r"class ind|indices|integer|class (labels?|ids)|token ids|\[0, ?(C|num_classes)\b",
     "binary": r"(?<!between )\b0(\.0)?`* (or|and) `*1\b|\b1 or 0\b|binary|\{0, ?1\}|\b0 for the",
     "probs": r"probabilit|\[0\.?, ?1\.?\]|\(0, ?1\)|between 0 and 1",
-    "positive": r"non-?negative|(be|strictly) positive|positive (var|real|number|values)",
+    "positive": r"depth map|non-?negative|(be|strictly) positive|positive (var|real|number|values)",
     "boxes": r"\bboxes\b",
     "embedding": r"embedding",
 }
@@ -46,7 +46,7 @@ _FAMILIES = {
     "counts": r"poisson|tweedie|deviance|log(arithmic)?_?error|msle",
     "margin": r"hinge|margin|perceptron",
     "binary": r"^(?!.*(categorical|softmax|multi_?class)).*focal"
-    r"|bce|binary|sigmoid|logistic|multi_?label|asymmetric|log_?loss",
+    r"|bce|binary|sigmoid|logistic|multi_?label|asymmetric|^log_?loss",
     "classes": r"cross_?entropy|xent|softmax|nll|categorical|perplexity|multi_?class|smoothing",
     "regression": r"m[sa]p?e($|[^a-z])|l[12]|huber|cosh|squared|absolute|quantile|pinball|regress"
     r"|charbonnier|wing|tukey|gaussian",

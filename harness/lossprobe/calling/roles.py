@@ -20,6 +20,7 @@ _BY_NAME = (
     (_LOG_SCALE, "real"),
     ("log_?p|lprob|log_?lik|log_?q", "log-probs"),
     ("emb|feat|anchor|^positives?$|^negatives?$|query|^keys?$|^z_?[12ijab]$|proj", "embedding"),
+    ("(linear|head|fc)_weight", "real"),
     ("count", "count"),
     ("prob|^[pq]s?$", "probs"),
     (

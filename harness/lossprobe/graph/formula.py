@@ -60,6 +60,8 @@ class Formula:
         """What a mean over the batch has divided the gradient by."""
         self.leaks = bool(len(captured.marks.pop("escaped", ())))
         """Whether a value went to Python, which may have branched on it unseen."""
+        self.broke_a_tie = bool(len(captured.marks.pop("tied", ())))
+        """Whether it holds one order of a tie, which the library may break otherwise next time."""
         narrow = (
             node for node in captured.nodes if node.site.dtype == "float16" and node.site.seen
         )

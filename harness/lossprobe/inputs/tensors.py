@@ -128,7 +128,7 @@ class Generator:
             shape = shape_of(argument, self._sizes)
             values = self._of_role(argument, shape, drawn)
             if not argument.continuous and patterns:
-                values = values[np.arange(count) * patterns // count]
+                values = values[np.arange(count) * min(patterns, count) // count]
             for other, given in drawn.items() if argument.continuous else ():
                 values = self._related(argument, values, other, given)
             drawn[argument] = self._within(argument, values, shape)

@@ -26,7 +26,11 @@ _STANDARD = sysconfig.get_path("stdlib")
 
 
 def source_among(frames: Iterable[tuple[str, int]]) -> Source:
-    """Of frames from the innermost out, the first that is the candidate's own."""
+    """Of frames from the innermost out, the first that is the candidate's own.
+
+    A distribution's code counts where no such frame has called it.
+    """
+    distribution = None
     for file, line in frames:
         installed = "site-packages" in file
         ours = file.startswith(_OURS) and not file.startswith(SHIPPED_LOSSES)
@@ -37,7 +41,9 @@ def source_among(frames: Iterable[tuple[str, int]]) -> Source:
             or (installed and any(array_library in file for array_library in _ARRAY_LIBRARIES))
         ):
             return file, line
-    return None
+        if "/torch/distributions/" in file:
+            distribution = distribution or (file, line)
+    return distribution
 
 
 def is_installed(file: str) -> bool:

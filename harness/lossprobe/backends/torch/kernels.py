@@ -134,10 +134,15 @@ def record(
 
             return build
 
-        values = step(part(0), first, kernel=name)
-        if name == "topk" and capture.pin_order(first, results[1], axes, bool(descending)):
-            return [values, None]
-        return [values, step(part(1), first, kernel=name, at=1)]
+        if name == "sort":
+            return [step(part(at), first, kernel=name, at=at) for at in range(2)]
+        tied, condition = capture.order_condition(first, results[1], axes, bool(descending))
+        if tied:
+            capture.require(condition)
+            return [step(lambda x: x.moved(np.take_along_axis, results[1], axes), first), None]
+        made = [step(part(at), first, kernel=name, at=at) for at in range(2)]
+        capture.require(condition, if_used=made[1])
+        return made
     if name in _RUNNING:
         return [
             step(

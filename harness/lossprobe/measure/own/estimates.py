@@ -13,6 +13,7 @@ from lossprobe_reports.model import MATERIAL_SHARE
 
 _SAME_LIMIT = 2.0**-24
 _DIFFERENCE = 2.0**-12  # of the rounding of an input: small enough to give its slope
+_BELOW_FLOORS = 2.0**-24  # times a step, it is under a norm's floor of 1e-12
 _MOST_COLUMNS, _SIGN_PATTERNS = 256, 16
 _SLOPE_ROUNDINGS = 8  # of float32 at the most, so that it matters only for inputs under 5e-4
 
@@ -91,14 +92,20 @@ class Estimator:
         """
         inputs, size = self._inputs[rows], 2.0 ** -(self._format.precision + 12)
         own = np.arange(len(rows)), np.flatnonzero(self._predicted)[columns]
-        steps, ends = np.zeros(inputs.shape), []
-        for way in (1, -1):
-            steps[own] = way * size * np.where(inputs[own] == 0, 1, np.abs(inputs[own]))
+
+        def slope(share: float) -> Floats:
+            steps = np.zeros(inputs.shape)
+            steps[own] = share * np.where(inputs[own] == 0, _BELOW_FLOORS, np.abs(inputs[own]))
             head, _, radius = self._program.run(inputs, steps)["outputs"].at((own[0], columns))
-            ends.append(np.where((radius < size) & (np.abs(head) < size**-0.25), head, np.nan))
-        low, high = np.fmin(*ends), np.fmax(*ends)
-        slack = MATERIAL_SHARE / 2
-        return np.asarray((got >= low - slack) & (got <= high + slack))
+            return np.where(radius < size * np.maximum(1, np.abs(head)), head, np.nan)
+
+        # A slope that still changes so near its kink may have no bound there.
+        pairs = ((slope(way * size), slope(way * size / 16)) for way in (1, -1))
+        ends = [
+            np.where(np.isclose(far, near, 0.01, size**0.5), near, np.nan) for far, near in pairs
+        ]
+        slack = MATERIAL_SHARE / 2 * np.maximum(1, np.abs(got))
+        return np.asarray((got >= np.fmin(*ends) - slack) & (got <= np.fmax(*ends) + slack))
 
     def _take_limits(self, balls: Balls, rows: Integers, movable: Array) -> None:
         far, near = (self._moved(rows, movable, size) for size in (2.0**-80, -(2.0**-160)))

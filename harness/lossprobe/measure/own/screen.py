@@ -121,6 +121,9 @@ class OwnScreen:
                 rated.kinds, other.kinds, effect, budget, np.abs(rated.truths)
             )
             rated = rated._replace(kinds=kinds, errors=np.where(counts, other.errors, rated.errors))
+        if formula.broke_a_tie:  # no sign of harm, unless a capture of its own shows it
+            doubtful = np.isin(rated.kinds, (*MATERIAL, Kind.UNDECIDED)) & np.isfinite(got)
+            rated.kinds[doubtful], rated.errors[doubtful] = Kind.UNDECIDED, 0
         if formula.branches_on_values:  # rounding may have taken another branch
             doubtful = np.isin(rated.kinds, MATERIAL)
             rated.kinds[doubtful], rated.errors[doubtful] = Kind.UNDECIDED, _SUSPECT
@@ -192,7 +195,11 @@ class OwnScreen:
         affordable = max(_ALLOWANCES * len(got) // estimator.cost_of_allowance, 32)
         best[suspects] = Kind.UNDECIDED if weighs else best[suspects]
         # Once one is wrong beyond its allowance, the others could not change the verdict.
-        while weighs and len(suspects) and not (best[unexcused] == Kind.WRONG_VALUE).any():
+        while (
+            weighs
+            and len(suspects)
+            and not (best[unexcused & plain[rows]] == Kind.WRONG_VALUE).any()
+        ):
             weighed = np.unique(rows[suspects])[: affordable if expected.function.whole else None]
             allowances = estimator.allowances(
                 weighed, np.empty((len(weighed), balls.head.shape[1]))

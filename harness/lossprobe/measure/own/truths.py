@@ -154,6 +154,9 @@ class OwnTruth:
             )
 
         extreme = beyond("outputs", format.largest)
+        if self.formulas.order and case.expected.function.whole:
+            # With no value there is no slope, even if slopes have a limit. The value is judged.
+            extreme |= (marks["outputs"].radius == np.inf).any(axis=1)
         if not any(argument.bounds and argument.continuous for argument in self.formulas.signature):
             extreme |= beyond("ratios", _RATIO, 1) | beyond("scales", _RATIO)
         if not case.dtype_named:
