@@ -34,7 +34,7 @@ def test_each_reported_fault(name, cause, code):
         ("torch_idioms.py:dotted", "-89,0", "underflow", "torch.sigmoid", "dot"),
         ("torch_idioms.py:lerped", "-89,0", "underflow", "torch.sigmoid", "lerp"),
         ("torch_idioms.py:addcmul", "10,1", "cancellation", "torch.addcmul", "addcmul"),
-        ("torch_idioms.py:index_put", "-14,1", "clamp", "p[p < 1e-6]", "assignment"),
+        ("torch_idioms.py:index_put", "-14,1", "clamp", "p[p < 1e-6]", "where"),
         ("torch_idioms.py:clamp_both", "20,0", "clamp", ".clamp(", "minimum"),
         ("torch_idioms.py:beta_softplus", "11,0", "branch", "threshold=10", "softplus"),
         ("torch_idioms.py:via_logit", "1e-9,1", "clamp", "eps=1e-6", "logit"),

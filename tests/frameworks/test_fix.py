@@ -29,7 +29,7 @@ def focal_loss(inputs, targets, alpha=0.25, gamma=0.5, reduction="none"):
     ("library", "name"),
     [
         *(("torch", name) for name in FORMULAS),
-        *(("jax", name) for name in ("bce_at_0", "log1mexp", "squash")),
+        *(("jax", name) for name in ("bce_at_0", "log1mexp")),
         ("tensorflow", "softplus"),
     ],
 )

@@ -65,7 +65,8 @@ def _usual(parameter: Parameter, owner: Any) -> Any:
     if types & {"None", "Optional"} and not _ARRAY.search(annotation_of(parameter)):
         return None
     said = re.search(
-        rf"(?mi)^ *{name}\W{{1,4}}(?:an? )?(float|bool)\b(?!.*(tensor|array|shape|\[|logit|predict))",
+        rf"(?mi)^ *{name}\W{{1,4}}(?:an? )?(float|bool)\b"
+        r"(?!.*(tensor|array|shape|\[|logit|predict))",
         inspect.getdoc(owner) or "",
     )
     return _BY_TYPE.get(
