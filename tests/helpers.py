@@ -98,7 +98,8 @@ def assert_fault_is_found(case):
     if case["quantity"] != "value":
         options["quantity" if case["autodiff"] else "returns"] = case["quantity"]
     spec = f"{TESTS / 'cases' / 'faulty_losses.py'}:{case['candidate']}"
-    result = only(lossprobe.compare(spec, **options))
+    report = lossprobe.compare(spec, **options)  # other soft labels get a result of their own
+    (result,) = (each for each in report.results if each.truth == "reference")
     assert result.function == case["function"]
     assert case["params"].items() <= result.params.items()
     assert_replays(finding(result, case["kind"]))

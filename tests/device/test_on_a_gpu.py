@@ -77,7 +77,7 @@ def test_explain_and_the_regression_test_run_on_the_device(tmp_path):
     spec, options = loss("on_device.py:MeanWithBuffer"), {"dtype": "float32", "quantity": "value"}
     explanation = lossprobe.explain(spec, at="-100,1", device="cuda", **options)
     assert_blames(explanation, "overflow", "s = 1 / ")
-    assert explanation.after.verdict == "accurate"
+    assert explanation.patch.after.results[0].verdict == "accurate"
     lossprobe.compare(spec, at="-100,1", device="cuda", **options).write(tmp_path / "test_it.py")
     output = run_without_lossprobe(tmp_path / "test_it.py", None)
     assert "1 failed" in output

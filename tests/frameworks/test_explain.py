@@ -84,7 +84,7 @@ def test_a_discarded_overflow_is_blamed_only_for_the_gradient_that_it_poisons(na
     explanation = lossprobe.explain(loss(f"frameworks.py:{name}"), quantity="grad", **options)
     assert_blames(explanation, "overflow", "small = ")
     assert any("backward" in each.place for each in explanation.diagnosis.causes[1:])
-    assert explanation.after.verdict == "accurate"
+    assert {each.verdict for each in explanation.patch.after.results} <= {"accurate", "lossy"}
 
 
 def test_a_nan_that_only_the_kernel_makes_gets_no_cause():

@@ -27,7 +27,7 @@ def test_inputs_cross_bit_for_bit(library, format):
 
 # For (loss, gradient) at (label 0, label 1): whether it keeps to the budget.
 ACCURATE = {
-    "torch": ((False, True), (True, False)),
+    "torch": ((False, True), (True, True)),
     "tensorflow": ((True, True), (True, True)),
     "keras": ((True, True), (True, True)),
     "optax": ((True, True), (True, True)),
@@ -114,7 +114,7 @@ def test_the_fault_is_found_and_replays(case):
             "torch.nn:BCEWithLogitsLoss",
             {"param": "pos_weight=3", "labels": 1},
             "bce-logits",
-            ["accurate", "lossy"],
+            ["accurate", "accurate"],
             "reduction='none'",
         ),
         (

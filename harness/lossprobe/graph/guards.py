@@ -35,6 +35,11 @@ def arithmetic(node: Node) -> Sequence[Ids]:
     return node.arguments if node.operation in _ARITHMETIC else ()
 
 
+def _algebraic(node: Node) -> Sequence[Ids]:
+    """A library may capture `x ** 2` as a power, and not as a square."""
+    return node.arguments[:1] if node.operation in ("power", "sqrt") else arithmetic(node)
+
+
 def beside_pole(node: Node) -> Sequence[Ids]:
     return [ids for at, ids in enumerate(node.arguments) if at != POLES.get(node.operation)]
 
@@ -78,7 +83,7 @@ def find_guards(graph: Graph, log_probabilities: Sequence[Ids], tiny: float) -> 
     for node in graph.nodes:
         if node.operation in _SATURATING:
             saturated[node.span] = varies[node.span] & ~given[node.arguments[0]]
-    graph.descendants(saturated, arithmetic)
+    graph.descendants(saturated, _algebraic)
     smoothing, guards = _smoothing(graph), []
     for node in graph.nodes:
         if node.operation == "floored_bce":
