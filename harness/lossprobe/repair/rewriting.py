@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lossprobe.repair import rules
 from lossprobe.repair.matching import Matcher
-from lossprobe.repair.terms import Term, applied, factors, literal, summands, total
+from lossprobe.repair.terms import Term, applied, factors, literal, negated, summands, total
 
 OFF, PLAIN, CAREFUL = range(3)
 """How a site is written: as it was, with the library's own operations, or with longer forms."""
@@ -234,8 +234,9 @@ class Rewriter:
             return term
         for rule in self._singular:
             site = origin.value.site._replace(rule=rule.pattern)
-            found = _MATCHER.rewritten(term, rule.pattern, rule.result, partly=False)
+            signed = term.resolved.operation == "multiply" and factors(term).negative
+            found = _MATCHER.rewritten(negated(term) if signed else term, rule.pattern, rule.result)
             if found and self._levels.get(site) != OFF:
                 self._change(site, origin).notes.update(filter(None, [rule.note]))
-                return found
+                return applied("negative", found) if signed else found
         return term
