@@ -90,7 +90,7 @@ def check_all(found: Found, parsed: Mapping[str, Any]) -> tuple[Run, dict[str, J
                     return
                 at = waiting.popleft()
                 bar.set_description_str(printable(losses[at].name)[-30:], refresh=False)
-            if last and last.file != losses[at].file:
+            if last:
                 same = last.frameworks == losses[at].frameworks or (
                     last.file.module and _program(last) == _program(losses[at])
                 )

@@ -11,6 +11,7 @@ from typing import Any
 from lossprobe.calling.caller import load
 from lossprobe.loading import specs
 from lossprobe.loading.sources import local_modules
+from lossprobe.measure.own.formulas import forget_formulas
 
 _MOST_KILOBYTES = 3 << 19  # 1.5 GB
 _PATCHABLE = ("numpy", "torch", "torch.nn.functional", "jax.numpy", "jax.nn", "keras.ops")
@@ -40,10 +41,10 @@ _PATH = [*sys.path]
 
 @dataclass(frozen=True)
 class IsReusable:
-    """A task, between two files. It has the worker forget the code that it need not keep."""
+    """A task, between two losses. It has the worker forget the code that it need not keep."""
 
     keeps_modules: bool
-    """Whether the next file belongs to the same program, and so shares its modules."""
+    """Whether the next loss belongs to the same program, and so shares its modules."""
 
     def run(self) -> bool:
         if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _MOST_KILOBYTES:
@@ -54,12 +55,13 @@ class IsReusable:
         ):
             return False
         load.cache_clear()
+        forget_formulas()
         if not self.keeps_modules:
             specs.forget_files()
             for name in local - {"__main__"}:
                 sys.modules.pop(name, None)
             sys.path[:] = _PATH
-        gc.collect(1)
+        gc.collect()
         return True
 
 

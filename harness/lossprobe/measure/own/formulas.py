@@ -191,6 +191,10 @@ def _for(case: Case) -> Formulas:
     return Formulas(case)
 
 
+def forget_formulas() -> None:
+    _for.cache_clear()
+
+
 def formulas_for(case: Case) -> Formulas:
     """One for all of a worker's tasks."""
     plain = replace(case.expected, budget=0, flushes=False)
