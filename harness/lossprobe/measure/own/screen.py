@@ -42,6 +42,9 @@ class Rated(NamedTuple):
     """The error as a share of max(1, |truth|), which a search climbs."""
     truths: Floats
 
+    def settle(self, where: Array, kind: Kind) -> None:
+        self.kinds[where], self.errors[where] = kind, 0
+
 
 class OwnScreen:
     def __init__(
@@ -49,6 +52,8 @@ class OwnScreen:
     ) -> None:
         self._case, self._expected, self._truth, self._appeals = case, case.expected, truth, appeals
         self._self_checks, self._undecidable = _SELF_CHECKS, False
+        self._poles: list[tuple[float, float, Kind]] = []
+        """Inputs with no limit, and what came out. A search comes back to them many times."""
         self.mpmath_points = 0
         self.samples = True
         """Whether the inputs are drawn, so that leaving some out leaves a smaller search."""
@@ -252,6 +257,8 @@ class OwnScreen:
         self, block: Block, got: Floats, rated: Rated, extreme: Array, owners: list[Any]
     ) -> None:
         """Each block may take half of the appeals that are left, so that later ones get some."""
+        for pole, got_there, kind in self._poles * (block[0].size == got.size == len(got)):
+            rated.settle((block[0].reshape(got.shape) == pole) & (got == got_there), kind)
         undecided, own = rated.kinds == Kind.UNDECIDED, isinstance(self._truth, OwnTruth)
         stakes = (
             2.0 * undecided + 4 * (undecided & (rated.errors > 0)) + (rated.kinds == Kind.HARMLESS)
@@ -268,6 +275,8 @@ class OwnScreen:
             else max(self._appeals // (1 + self.samples), 2)
         )
         for row in rows.tolist():
+            if self._poles and rated.kinds[row, 0] in NO_LIMIT:
+                continue
             point = self._case.point(Example.at(block, row))
             outputs = np.argsort(-stakes[row], kind="stable")[: int((stakes[row] > 0).sum())]
             # The ties of a large call give thousands of outputs that differ in nothing.
@@ -294,6 +303,10 @@ class OwnScreen:
                         rated.kinds[row, same], rated.errors[row, same] = Kind.HARMLESS, 0
                 elif rated.kinds[row, output] == Kind.UNDECIDED and not extreme[row]:
                     self._undecidable = True
+                if score.kind in NO_LIMIT and len(block) == 1 and point.example.is_scalar:
+                    x = block[0].reshape(got.shape)
+                    self._poles.append((x[row, 0], tried.got, score.kind))
+                    rated.settle((x == x[row, 0]) & (got == tried.got), score.kind)
                 if score.kind in (*MATERIAL, *NO_LIMIT):  # the example is settled
                     rated.errors[row, rated.kinds[row] == Kind.UNDECIDED] = 0
                     break
