@@ -149,3 +149,10 @@ def test_both_truths_agree_on_every_float16_of_the_working_range(function, name)
 
     assert (known.truth, own.truth, own.coverage) == ("reference", "own-formula", "exhaustive")
     assert facts(own) == facts(known)
+
+
+def test_a_pole_that_the_search_keeps_returning_to_is_settled_once():
+    def log1mexp(x):
+        return np.where(x > -0.693, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+    assert only(lossprobe.compare(log1mexp, dtype="float32")).verdict == "accurate"
