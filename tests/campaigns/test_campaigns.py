@@ -128,6 +128,8 @@ def test_a_store_of_schema_1_still_opens_whole(store):
     entries = State.from_bytes(blob).searched.entries
     assert sum(entry.points for _, entry in entries) == points
     assert all(cell.worst.example.inputs[1] == cell.worst.label for _, cell in entries)
+    stored = {Kind.OK, Kind.LOST_DIGITS, Kind.OVERFLOW, Kind.NAN, Kind.INFINITE_INPUT}
+    assert {place.kind for place, _ in entries} == stored
     assert all(math.isnan(entry.worst.got) for place, entry in entries if place.kind == Kind.NAN)
 
 
