@@ -16,7 +16,6 @@ from lossprobe.gate import rules
 from lossprobe.gate.accept import accept
 from lossprobe.gate.baselines import Baseline
 from lossprobe.loading.pickles import pickled
-from lossprobe.run import explanation
 from lossprobe.run.job import Job
 from lossprobe.run.pools import open_pool
 from lossprobe.run.runner import run_jobs
@@ -142,6 +141,8 @@ def without_errors(report: Report) -> Report:
 
 def explain(candidate: CandidateLike, **given: Unpack[Options]) -> Explanation:
     """Traces the input given by `at`, or else the worst finding. Print the result."""
+    from lossprobe.run import explanation
+
     job = job_for(candidate, options.parse(given, prefix=""))
     with open_pool([job], searches=True) as pool:
         return explanation.explain(pool, job)[1]

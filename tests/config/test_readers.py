@@ -1,16 +1,21 @@
 """Whatever the readers are fed, they give a result or a clear error."""
 
 import contextlib
+import io
 import json
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import TESTS
+from lossprobe.calling.examples import read_example
+from lossprobe.catalog.signature import ROLES
 from lossprobe.config import files, options, pyproject, witnesses
+from lossprobe.config.values import takes
 from lossprobe.errors import LossprobeError
 from lossprobe.gate.baselines import Baseline
 from lossprobe.gate.objections import objection
@@ -71,6 +76,35 @@ def test_config(key, value, noise, noisy):
 
     with file_with(f"[tool.lossprobe]\n{key} = {toml(value)}\n".encode() + noise * noisy) as path:
         assert all(isinstance(name, str) for name, _ in pyproject.read(path).select((), {}))
+
+
+@settings(max_examples=600)
+@given(
+    st.sampled_from(["x", "é", "2", ""]),
+    st.sampled_from([*ROLES, "other"]),
+    st.just("") | st.text("0123456789.:-einf", max_size=9).map("({})".format),
+    st.lists(st.sampled_from(["N", "C", "0", "4", "²", "9999999", ""]), max_size=3).map(",".join),
+)
+def test_a_printed_signature_reads_back(name, role, bounds, axes):
+    try:
+        (argument,) = takes(f"{name}={role}{bounds}[{axes}]")
+    except ValueError:
+        return
+    assert takes(str(argument)) == (argument,)
+    assert ROLES[role].range[0] <= argument.range[0] <= argument.range[1] <= ROLES[role].range[1]
+
+
+@many
+@given(st.sampled_from([np.savez, np.savez_compressed]), st.data())
+def test_a_damaged_example_is_refused_or_read_as_it_was(save, data):
+    arrays, saved = {"pred": np.float32([0.25, -3]), "target": np.int64([1, 0])}, io.BytesIO()
+    save(saved, **arrays)
+    content = bytearray(saved.getvalue())
+    at = data.draw(st.integers(0, len(content) - 1))
+    content[at : at + data.draw(st.sampled_from([0, 1, 999]))] = data.draw(st.binary(max_size=2))
+    with file_with(bytes(content)) as path:
+        call = read_example(str(path), options.Hints(), [*arrays])
+        assert all(np.array_equal(array, arrays[name]) for name, array in call.arrays.items())
 
 
 def damaged(data, document):

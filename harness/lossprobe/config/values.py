@@ -172,8 +172,8 @@ def takes(value: Any) -> Signature:
         if ends and (ends[1] < low or ends[0] > high):
             raise ValueError(f"gives {name} a range that no {role} lies in")
         listed = ("?",) if axes is None else tuple(filter(None, axes.split(",")))
-        for size in filter(str.isdigit, listed):
-            whole(1, MOST_ITEMS)(size)
+        if math.prod(map(whole(1, MOST_ITEMS), filter(str.isdigit, listed))) > MOST_ITEMS:
+            raise ValueError(f"gives {name} over {MOST_ITEMS:,} entries")
         arguments.append(
             Argument(name, role, listed, ends and (max(ends[0], low), min(ends[1], high)))
         )

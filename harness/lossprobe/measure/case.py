@@ -158,6 +158,8 @@ class Prepared:
     always_raises: bool = False
     guessed: tuple[str, ...] | None = None
     """See `Probed.guessed`."""
+    affordable: float = math.inf
+    """The most points that a default run has time for."""
 
     @property
     def paths(self) -> tuple[Prepared, ...]:

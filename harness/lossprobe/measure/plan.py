@@ -1,6 +1,7 @@
 """Shares a result's budget among tasks. The plan depends on the seed, never on the workers."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,6 +33,7 @@ _FEW_CALLS = 1 << 11
 # Whole calls by default: about two seconds' worth.
 _CALLS = defaultdict(lambda: 1 << 11, vmap=1 << 18, numpy=1 << 15, torch=1 << 13, slow=1 << 8)
 _BRIEFER = 16  # times fewer points for a loss in a scan
+_SLOW = "its calls are slow; --points sets the effort"
 _EDGE_SHARE = 32  # one part in
 
 
@@ -62,12 +64,16 @@ def plan(
     made = _plan(prepared, settings, file)
     if settings.at:
         return made
-    others = [_other_path(path, settings, made.labels, file) for path in prepared.others]
+    others = [
+        _other_path(path, settings, made.labels, file, prepared.affordable)
+        for path in prepared.others
+    ]
     if file:
         return replace(made, tasks=lambda: itertools.chain(made.tasks(), *others))
     case, format = prepared.case, prepared.case.expected.format
     function = case.expected.function
-    cheap = function.compiled and function.scalar and not case.convention.looped
+    quick = prepared.affordable == math.inf
+    cheap = quick and function.compiled and function.scalar and not case.convention.looped
     first = [
         task
         for path in prepared.paths[made.exhaustive :]
@@ -80,7 +86,8 @@ def plan(
         made,
         tasks=lambda: itertools.chain(first, made.tasks(), *others),
         searches_others=True,
-        sweeps_peaks=sweep.is_interpolable(case)
+        sweeps_peaks=quick
+        and sweep.is_interpolable(case)
         and not (made.exhaustive or settings.points or settings.brief),
         heat_map=cheap
         and settings.illustrated
@@ -109,10 +116,13 @@ def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Pla
     budget, why = (settings.points, "") if settings.points else _default_budget(prepared)
     if settings.brief and not settings.points:
         budget = max(budget // _BRIEFER, min(budget, 1 << 12))
+    if budget > prepared.affordable:
+        budget, why = int(prepared.affordable), _SLOW
     if case.expected.function.rows:
         if settings.exhaustive:
             raise LossprobeError("--exhaustive is for elementwise functions; rows are searched")
-        return _rows(case, settings, labels, budget if not why else 16 * budget)
+        made = _rows(case, settings, labels, budget if why in ("", _SLOW) else 16 * budget)
+        return replace(made, remarks=(*made.remarks, *[_smaller(budget, why)] * (why == _SLOW)))
 
     format = case.expected.format
     soft = swept_soft_labels(format) if case.takes_soft else ()
@@ -128,15 +138,23 @@ def _plan(prepared: Prepared, settings: Settings, file: InputFile | None) -> Pla
             f"--exhaustive would take {total:.3g} points in {format.name}, over the limit of "
             f"{most:,}; narrow --logits or --labels"
         )
-    remarks = [f"searched on a smaller budget, {budget:,} points, because {why}"] if why else []
+    remarks = [_smaller(budget, why)] if why else []
     if settings.exhaustive:
         remarks.append("float64 has too many values to sweep, so it was searched")
     searched: tuple[float | None, ...] = labels or (*hard, *[None, None] * case.takes_soft)
     return _search(case, settings, searched, budget, tuple(remarks))
 
 
+def _smaller(budget: int, why: str) -> str:
+    return f"searched on a smaller budget, {budget:,} points, because {why}"
+
+
 def _other_path(
-    prepared: Prepared, settings: Settings, labels: Labels, file: InputFile | None
+    prepared: Prepared,
+    settings: Settings,
+    labels: Labels,
+    file: InputFile | None,
+    affordable: float,
 ) -> list[Any]:
     """A search with less effort: most of its code has been tested on the first path.
 
@@ -148,6 +166,7 @@ def _other_path(
     labels = tuple(label for label in labels if case.takes_soft or label in (0, 1))
     budget = _FEW_CALLS if looped or prepared.always_raises else DEFAULT_POINTS // 8
     budget = min(budget if case.expected.function.compiled else 0, settings.points or budget)
+    budget = int(min(budget, affordable))
     if not labels:
         return []
     if case.expected.function.rows:
@@ -293,7 +312,11 @@ def _whole_calls(prepared: Prepared, settings: Settings) -> Plan:
     )
     shapes = ("x".join(str(size) for _, size in sizes) for sizes in case.sizes)
     axes = "x".join(axis for axis, _ in case.sizes[0])
+    remarks: tuple[str, ...]
     remarks = (f"sizes tried, as {axes}: {', '.join(shapes)}",) if axes else ()
+    if budget > prepared.affordable:
+        budget = int(prepared.affordable)
+        remarks = (*remarks, _smaller(budget, _SLOW))
     return Plan(lambda: searches(case, budget, settings.seed), budget, (0.0,), remarks=remarks)
 
 

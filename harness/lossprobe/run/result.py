@@ -29,6 +29,7 @@ from lossprobe.workers.pool import Pool, Task
 from lossprobe_reports.model import Approach, Finding, HeatMap, Result, Timing, Verdict
 
 _OTHER_EDGE_POINTS = 256
+_TIMING_SHARE = 64  # of the points that a slow candidate has time for; timing makes 16 calls
 
 
 def measure(
@@ -68,7 +69,7 @@ def conclude(
                 maxima[label_class] = path.case, found
     findings = confirm_findings(pool, paths, settings, plan.labels, tally)
     worst = max(maxima.values(), key=lambda pair: pair[1].point.error, default=None)
-    timings = _time(collector, case, settings, plan)
+    timings = _time(collector, case, settings, plan, prepared.affordable)
     points = tally.count(*TESTED) or 1  # --batch is for the path that reduces
     remarks = [*prepared.remarks, *plan.remarks]
     if traits.output_dtype not in (None, expected.format.name):
@@ -228,9 +229,12 @@ def _approach(
     return collector.pool.map_or([TraceApproach(case, given)], lambda *_: None)[0]
 
 
-def _time(collector: Collector, case: Case, settings: Settings, plan: Plan) -> list[Timing]:
+def _time(
+    collector: Collector, case: Case, settings: Settings, plan: Plan, affordable: float
+) -> list[Timing]:
     if settings.at is not None or not settings.illustrated or not collector.complete:
         return []
     label = 1.0 if 1.0 in plan.labels or None in plan.labels else plan.labels[0]
-    task = Time(case, label or 0.0, settings.points or plan.points << 20)
+    largest = min(settings.points or plan.points << 20, affordable / _TIMING_SHARE)
+    task = Time(case, label or 0.0, int(largest))
     return collector.pool.map_or([task], lambda *_: [])[0]

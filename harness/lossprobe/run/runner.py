@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tqdm import tqdm
@@ -14,6 +16,7 @@ from lossprobe.config.options import Settings
 from lossprobe.errors import FatalError, LossprobeError, NotJudged, NotMeasured
 from lossprobe.inputs.files import InputFile
 from lossprobe.measure.case import Case
+from lossprobe.measure.pace import Pace
 from lossprobe.measure.plan import plan
 from lossprobe.run.environment import describe_environment
 from lossprobe.run.inputs import results_on_file
@@ -114,7 +117,12 @@ def _planned(
         expected = prepared.case.expected
         witnesses = job.witnesses_for(expected.format.name, expected.quantity)
         with skippable(prepared.case):
-            plans.append((prepared, plan(prepared, settings, file, witnesses)))
+            planned = plan(prepared, settings, file, witnesses)
+            if not (settings.points or settings.exhaustive or settings.at or file):
+                affordable = pool.run_or(Pace(prepared.case, planned.points), math.inf)
+                prepared = replace(prepared, affordable=affordable)
+                planned = plan(prepared, settings, file, witnesses)
+            plans.append((prepared, planned))
     total = sum(planned.points for _, planned in plans)
     for prepared, planned in plans:
         with skippable(prepared.case):

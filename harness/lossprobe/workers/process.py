@@ -38,6 +38,16 @@ _POLL_MILLISECONDS = 50
 DEVICE_LOST = "a CUDA error that leaves the device unusable, such as a device-side assertion"
 
 
+def _compile_cache(scratch: Path) -> dict[str, str]:
+    """Eager JAX compiles a `scan` or `cond` at every call, and each operation in every worker."""
+    ours = {
+        "JAX_COMPILATION_CACHE_DIR": str(scratch / "jax"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+    }
+    return {} if "JAX_COMPILATION_CACHE_DIR" in os.environ else ours
+
+
 class Process:
     def __init__(self, scratch: Path, variables: dict[str, str]) -> None:
         descriptor, path = tempfile.mkstemp(dir=scratch)
@@ -51,6 +61,7 @@ class Process:
             stdout=subprocess.PIPE,
             env={
                 **_ENVIRONMENT,
+                **_compile_cache(scratch),
                 **os.environ,
                 **variables,
                 "HYPOTHESIS_STORAGE_DIRECTORY": str(scratch),

@@ -15,6 +15,7 @@ _SAME_LIMIT = 2.0**-24
 _DIFFERENCE = 2.0**-12  # of the rounding of an input: small enough to give its slope
 _BELOW_FLOORS = 2.0**-24  # times a step, it is under a norm's floor of 1e-12
 _MOST_COLUMNS, _SIGN_PATTERNS = 256, 16
+_MOST_ENTRIES = 1 << 18  # of one run of the oracle
 _SLOPE_ROUNDINGS = 8  # of float32 at the most, so that it matters only for inputs under 5e-4
 
 
@@ -155,11 +156,16 @@ class Estimator:
             if sampled
             else np.flatnonzero(varied)[:, None] == np.arange(len(varied))
         )
-        for pattern in patterns:
-            moved = self._program.run(inputs, roundings * pattern * _DIFFERENCE)["outputs"]
-            change = np.abs((moved.head - usual.head) + (moved.tail - usual.tail))
-            change = np.where(moved.valid & usual.valid, change, 0) / _DIFFERENCE
-            total = np.hypot(total, change) if sampled else total + change
+        # Several at once, or a few examples would leave most vector lanes empty.
+        together = max(_MOST_ENTRIES // max(inputs.size, got.size), 1)
+        for first in range(0, len(patterns), together):
+            steps = roundings * patterns[first : first + together, None] * _DIFFERENCE
+            repeated = np.tile(inputs, (len(steps), 1))
+            ran = self._program.run(repeated, steps.reshape(repeated.shape))["outputs"]
+            moved = Balls(*(part.reshape(len(steps), *got.shape) for part in ran))
+            changes = np.abs((moved.head - usual.head) + (moved.tail - usual.tail))
+            for change in np.where(moved.valid & usual.valid, changes, 0) / _DIFFERENCE:
+                total = np.hypot(total, change) if sampled else total + change
         total *= np.sqrt(varied.sum() / _SIGN_PATTERNS) if sampled else 1
         sizes = np.abs(inputs[:, self._predicted])
         if self._order and self._whole and sizes.shape == total.shape:

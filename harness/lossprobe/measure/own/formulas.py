@@ -7,7 +7,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,10 +21,12 @@ from lossprobe.graph.formula import Formula, Roles
 from lossprobe.graph.graph import Graph
 from lossprobe.measure.case import Case
 from lossprobe.measure.evaluator import caller_for
-from lossprobe.oracle.program import Program
 from lossprobe.scoring.example import Block, Example
 from lossprobe.scoring.floats import Array, Floats, Integers
 from lossprobe_references.formats import FLOAT64, Format
+
+if TYPE_CHECKING:
+    from lossprobe.oracle.program import Program
 
 _LARGEST_GUARD = 1e-3  # any more changes the loss of ordinary predictions
 _MOST_KEPT = 64  # captures of one shape
@@ -143,6 +145,8 @@ class Formulas:
         )
 
     def program(self, graph: Graph) -> Program:
+        from lossprobe.oracle.program import Program  # loads Numba, which only workers need
+
         if graph not in _programs:
             _programs[graph] = Program(graph, [graph.inputs[at] for at in self.roles.continuous])
         return _programs[graph]
