@@ -12,9 +12,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.15", environments: "tests,lint,types,browser" }
+          - { python: "3.15", environments: "tests,slow,lint,types,browser" }
           - { python: "3.14", environments: "oldest,planted" }
           - { python: "3.14", environments: frameworks } # TensorFlow has no build for 3.15
+          - { python: "3.14", environments: oldest-frameworks }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

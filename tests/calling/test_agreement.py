@@ -35,6 +35,7 @@ def test_code_that_contradicts_itself_or_cannot_be_called_gets_no_verdict(name, 
         *("with_z_loss", "mean_over_classes", "three_classes", "bce_with_logits", "fast_sigmoid"),
     ],
 )
+@pytest.mark.slow
 def test_another_function_is_judged_by_its_own_formula(name):
     report = compare(name)
     assert (only(report).truth, report.passed) == ("own-formula", True), str(report)
@@ -81,6 +82,7 @@ def test_a_gradient_method_by_other_arguments_is_neither_passed_nor_failed():
         ("balanced_on_request", "focal", 1),
     ],
 )
+@pytest.mark.slow
 def test_the_same_function_in_another_form_passes(name, function, scale):
     report = compare(name, dtype="float32,float64")
     assert report.passed, str(report)
@@ -104,6 +106,7 @@ def test_the_same_function_in_another_form_passes(name, function, scale):
         ("sums_for_a_mean", "bce-logits", "returns a mean"),
     ],
 )
+@pytest.mark.slow
 def test_slips_and_contradictions_are_wrong_and_replay(name, function, words):
     result = only(compare(name))
     assert (result.function, result.verdict) == (function, "wrong")

@@ -19,6 +19,7 @@ from lossprobe.scoring.kinds import Kind
 from stores import campaign, progress
 
 
+@pytest.mark.slow
 def test_killed_and_resumed_it_equals_an_uninterrupted_check(tmp_path):
     arguments = [
         "naive",
@@ -52,6 +53,7 @@ def second(x, z): return np.where(x > {second}, np.inf, first(x, z))
 """
 
 
+@pytest.mark.slow
 def test_a_sweep_finds_what_search_missed_and_a_change_of_code_starts_over(tmp_path):
     shutil.copy(TESTS / "losses" / "plain.py", tmp_path)
 
@@ -87,6 +89,7 @@ def test_a_sweep_finds_what_search_missed_and_a_change_of_code_starts_over(tmp_p
     assert {each.coverage for each in Reader(tmp_path / "s").run().results} == {"search"}
 
 
+@pytest.mark.slow
 def test_all_16_bit_pairs_make_a_proof(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from lossprobe.catalog.builtin.bce_logits import stable as good\n"

@@ -105,6 +105,7 @@ def test_the_api_types_every_option():
     assert lossprobe.Options.__annotations__.keys() == options.OPTIONS.keys()
 
 
+@pytest.mark.slow
 def test_without_avx512_or_fma_and_with_nowhere_to_cache(tmp_path):
     env = {
         "NUMBA_CPU_NAME": "generic",

@@ -48,6 +48,7 @@ from helpers import (
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_faulty_built_in(name, options, cause, code, operation):
     effort = {} if "at" in options else {"points": 20_000}
     explanation = lossprobe.explain(name, dtype="float32", **options, **effort)
@@ -74,6 +75,7 @@ def test_each_faulty_built_in(name, options, cause, code, operation):
         ("softmax_ce_shifted_log_sum", "absorption", "np.exp(z).sum(-1)"),
     ],
 )
+@pytest.mark.slow
 def test_each_reported_fault(name, cause, code):
     assert_blames(explain_fault(name), cause, code)
 
@@ -100,6 +102,7 @@ def test_each_reported_fault(name, cause, code):
         ("signs", "3,0.999", "cancellation", "np.heaviside", "subtract"),
     ],
 )
+@pytest.mark.slow
 def test_values_are_followed_through_each_numpy_idiom(name, at, cause, code, last):
     assert_diagnosed(f"numpy_idioms.py:{name}", at, cause, code, last)
 
@@ -134,6 +137,7 @@ def test_an_overflow_in_a_discarded_branch_is_not_blamed():
     assert_blames(explanation, "absorption", "kept = ")
 
 
+@pytest.mark.slow
 def test_damage_that_takes_two_elements_of_one_operation_is_not_blamed_on_a_third():
     at = "-1000 -992 992 1000,0.25 0.75 0.25 0.75"
     spec = loss("styles.py:softmax_shifted_by_the_batch")
@@ -184,6 +188,7 @@ def test_regression_tests_need_no_lossprobe_and_pass_once_the_loss_is_fixed(tmp_
     assert f"\n{count} passed" in run_without_lossprobe("test_mine.py", tmp_path)
 
 
+@pytest.mark.slow
 def test_regression_tests_fail_by_assertion_in_each_convention(tmp_path):
     specs = [
         "styles.py:course_cost",

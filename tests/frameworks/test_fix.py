@@ -41,6 +41,21 @@ def test_a_textbook_formula_comes_within_the_budget(library, name, tmp_path):
     ]
 
 
+def test_a_norm_gets_a_slope_at_zero(tmp_path):
+    source = "import jax.numpy as jnp\ndef l2_loss(pred, target):\n"
+    (tmp_path / "l.py").write_text(f"{source}    return jnp.linalg.norm(pred - target, axis=-1)\n")
+    takes = ["pred=real[N,D]", "target=real[N,D]"]
+    patch = lossprobe.fix(f"{tmp_path}/l.py:l2_loss", takes=takes, dtype="float32", points=300)
+    assert patch.before.failed and not patch.after.failed
+
+
+def test_a_one_pass_variance_over_all_axes(tmp_path):
+    source = "import torch\ndef loss(x):\n    return x.square().mean() - x.mean().square()\n"
+    (tmp_path / "l.py").write_text(source)
+    patch = lossprobe.fix(f"{tmp_path}/l.py:loss", takes="x=real[N]", **QUICK)
+    assert patch.before.failed and not patch.after.failed
+
+
 def test_a_focal_loss_keeps_its_signature_and_needs_no_float64(tmp_path):
     (tmp_path / "l.py").write_text(FOCAL)
     patch = lossprobe.fix(f"{tmp_path}/l.py:focal_loss", **QUICK)

@@ -17,3 +17,20 @@ def test_each_gets_its_verdict(library, count):
     for name, verdict in verdicts.items():
         sound = "sound" in name.rpartition(":")[2].lower()
         assert verdict in (("accurate", "lossy") if sound else ("wrong", "broken")), name
+
+
+def test_a_float16_sum_that_overflows_in_jax_is_a_hazard_until_float16_is_named():
+    spec = f"{TESTS / 'cases' / 'planted' / 'jax_style.py'}:l2_norm_sound_loss"
+    unnamed, named = (
+        lossprobe.check(spec, quantity="value", points=2000, **options).results[0]
+        for options in ({}, {"dtype": "float16"})
+    )
+    assert (unnamed.dtype, named.verdict) == ("float16", "broken")
+    assert unnamed.verdict in ("accurate", "lossy")
+
+
+def test_a_bfloat16_mean_in_tensorflow_is_judged():
+    spec = f"{TESTS / 'cases' / 'planted' / 'tensorflow_style.py'}:bpr_sound_loss"
+    report = lossprobe.check(spec, dtype="bfloat16", points=300)
+    assert report.passed
+    assert [result.quantity for result in report.results] == ["value", "grad"]

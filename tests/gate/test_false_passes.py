@@ -87,6 +87,7 @@ def test_10_class_indices_are_tested_beside_dense_labels(tmp_path):
         ("typo_for_indices", "exception", "reduction none, class indices"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_on_another_path_is_found_and_replays(name, kind, path):
     first = only(lossprobe.check(loss(f"meanings.py:{name}"), **QUICK)).findings[0]
     assert (first.kind, first.path, first.reach) == (kind, path, "working")
@@ -178,6 +179,7 @@ def test_17_a_proof_does_not_outlive_its_data_file(tmp_path):
         "np.minimum(y, float(os.popen('printenv WH' + 'EN').read()) if x.size else 0)",
     ],
 )
+@pytest.mark.slow
 def test_nor_any_other_change_in_behaviour(read, tmp_path):
     (tmp_path / "d.py").write_text(
         f"import os, numpy as np\ndef softplus(x):\n    y = np.logaddexp(0, x)\n    return {read}\n"
@@ -199,11 +201,13 @@ def with_and_without_regression(folder, spec, *flags):
 
 
 @pytest.mark.parametrize(("number", "spec"), [(6, "l.py:ce"), (7, "l.py:bce")])
+@pytest.mark.slow
 def test_06_07_a_baseline_of_either_version_notices_nearer_harm(number, spec, tmp_path):
     assert with_and_without_regression(gate_case(number, tmp_path), spec)[0] == 1
     assert checked(spec, *FLAGS, "--baseline=b.json", cwd=tmp_path)[0] == 1
 
 
+@pytest.mark.slow
 def test_08_a_baseline_pins_the_reduction_in_every_report(tmp_path):
     outs = [f"--out=r.{each}" for each in ("xml", "md", "html", "csv", "py")]
     status, _, text = with_and_without_regression(gate_case(8, tmp_path), "l.py:bce", *outs)
@@ -226,6 +230,7 @@ REGRESSIONS = {
 
 
 @pytest.mark.parametrize("words", REGRESSIONS)
+@pytest.mark.slow
 def test_harm_that_grows_or_comes_nearer_is_a_regression(words, tmp_path):
     shutil.copy(TESTS / "losses" / "plain.py", tmp_path)
     (tmp_path / "l.py").write_text(
@@ -257,6 +262,7 @@ def test_a_report_never_stays_green_and_its_names_are_unique(tmp_path):
     assert ElementTree.parse(tmp_path / "r.xml").getroot()[0].get("errors") == "1"
 
 
+@pytest.mark.slow
 def test_14_a_patch_gives_the_same_values(tmp_path):
     scope = {}
     exec((gate_case(14, tmp_path) / "l.py").read_text(), scope)

@@ -82,6 +82,7 @@ def test_a_clearly_larger_error_fails(project):
     assert (done.returncode, "a larger error" in done.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_what_the_baseline_lists_must_still_be_measured(project):
     project.write(CANCELLING)
     project.accept()
@@ -113,6 +114,7 @@ def test_stored_witnesses_are_replayed(project):
 
 
 @pytest.mark.parametrize("name", ["naive", "tf-formula", "clipped"])
+@pytest.mark.slow
 def test_a_baseline_does_not_flap_with_seed_workers_or_cpu(name, tmp_path):
     path, flags = tmp_path / "base.json", ["--dtype=float32,float64", "--points=100000"]
     assert cli("check", name, *flags, "--baseline", path, "--update-baseline").returncode == 0
@@ -143,6 +145,7 @@ def test_a_baseline_of_version_1_is_still_green(file, name, options):
     assert lossprobe.assert_stable(name, baseline=path, **options).gate.accepted > 10
 
 
+@pytest.mark.slow
 def test_a_baseline_of_rows_does_not_flap_with_the_seed(tmp_path):
     flags = "--function=softmax-ce", "--dtype=float16,float32", "--points=100000"
     path = tmp_path / "base.json"

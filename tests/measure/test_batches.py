@@ -18,6 +18,7 @@ def test_a_product_of_likelihoods_underflows_at_the_predicted_size_and_a_sum_of_
     assert total.verdict == "accurate"
 
 
+@pytest.mark.slow
 def test_a_float16_sum_that_overflows_inside_a_small_mean():
     result = only(lossprobe.check(loss("plain.py:mean_in_its_own_dtype"), dtype="float16"))
     found = finding(result, "overflow")

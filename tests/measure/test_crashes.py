@@ -41,6 +41,7 @@ def test_overwriting_and_printing_change_nothing():
         ("hangs", "hang", "no answer"),
     ],
 )
+@pytest.mark.slow
 def test_a_fatal_region_gets_a_witness_and_the_rest_is_measured(name, kind, detail):
     result = run(name, timeout=1, points=200_000)
     found = finding(result, kind)

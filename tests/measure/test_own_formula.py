@@ -96,6 +96,7 @@ def test_an_example_file_and_its_faults(tmp_path):
         assert (done.returncode, words in done.stderr) == (2, True), done.stderr
 
 
+@pytest.mark.slow
 def test_a_baseline_accepts_a_fault_and_catches_a_new_one(tmp_path):
     def status(body, *flags):
         source = f"import numpy as np\ndef f(pred, target):\n    e = pred - target\n    {body}\n"
@@ -107,6 +108,7 @@ def test_a_baseline_accepts_a_fault_and_catches_a_new_one(tmp_path):
     assert status("return np.log(np.cosh(e) * np.cosh(e) / np.cosh(e)).mean()") == 1
 
 
+@pytest.mark.slow
 def test_explain_fuzz_and_assert_stable(tmp_path):
     spec = loss("others.py:log_cosh")
     assert "np.cosh" in cli("explain", spec, *TAKES).stdout
@@ -156,3 +158,15 @@ def test_a_pole_that_the_search_keeps_returning_to_is_settled_once():
         return np.where(x > -0.693, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
     assert only(lossprobe.compare(log1mexp, dtype="float32")).verdict == "accurate"
+
+
+def test_a_float16_square_that_overflows_under_a_mean_is_a_hazard_until_float16_is_named():
+    def penalty(pred):
+        return 1e-3 * np.mean(pred * pred)
+
+    unnamed, named = (
+        lossprobe.check(penalty, takes="pred=real[N]", points=1000, **options).results[0]
+        for options in ({}, {"dtype": "float16"})
+    )
+    assert (unnamed.dtype, named.verdict) == ("float16", "broken")
+    assert unnamed.verdict in ("accurate", "lossy")

@@ -44,6 +44,7 @@ CLOSE_CALLS = {
 
 
 @pytest.mark.parametrize(("loss", "label"), CLOSE_CALLS.values(), ids=CLOSE_CALLS)
+@pytest.mark.slow
 def test_a_true_maximum_between_8_and_13_ulp_gets_the_exhaustive_verdict(loss, label):
     options = {"function": "bce-logits", "dtype": "float32", "labels": label}
     # Each has its largest error in this range.

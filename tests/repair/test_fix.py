@@ -92,6 +92,7 @@ def test_a_guard_that_is_removed_is_named():
         "-np.log((np.exp(x) / np.exp(x).sum(1, keepdims=True))[np.arange(len(x)), labels]).sum()",
     ],
 )
+@pytest.mark.slow
 def test_labels_scale_and_reduction_stay(body, tmp_path):
     (tmp_path / "l.py").write_text(f"import numpy as np\ndef loss(x, labels):\n    return {body}\n")
     patch = lossprobe.fix(f"{tmp_path}/l.py:loss", **QUICK)

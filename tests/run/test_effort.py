@@ -45,6 +45,7 @@ def test_the_points_that_there_is_time_for(a_call, a_point, affordable, monkeypa
     assert pace.Pace(case_for(careful), 1 << 20).run() == affordable
 
 
+@pytest.mark.slow
 def test_a_slow_loss_gets_fewer_points_says_so_and_is_still_caught():
     def loss(pred, target):
         time.sleep(0.003)  # so 2^15 calls could never fit

@@ -51,6 +51,7 @@ def plain_float16_loop(candidate, label):
 @pytest.mark.parametrize(
     ("name", "label"), [("naive", 0), ("tf-step5", 1), ("tf-formula", 0.999), ("clipped", 0.3)]
 )
+@pytest.mark.slow
 def test_float16_maxima_and_counts_equal_a_plain_mpmath_loop(name, label):
     result = only(lossprobe.compare(name, dtype="float16", labels=label))
     counts, worst = plain_float16_loop(getattr(bce_logits, name.replace("-", "_")), label)
@@ -64,6 +65,7 @@ def test_float16_maxima_and_counts_equal_a_plain_mpmath_loop(name, label):
     assert result.max_ulp == pytest.approx(worst, rel=1e-14)
 
 
+@pytest.mark.slow
 def test_naive_is_finite_exactly_between_two_float32_values():
     result = only(lossprobe.compare("naive", dtype="float32", labels=1, exhaustive=True))
     assert (result.coverage, result.points) == ("exhaustive", 1 << 32)
@@ -148,6 +150,7 @@ def test_a_search_finds_a_band_of_a_two_thousandth_of_a_binade_in_float64(seed):
 
 
 @pytest.mark.parametrize("options", [{}, {"function": "softmax-ce"}], ids=str)
+@pytest.mark.slow
 def test_the_seed_decides_the_results_and_the_workers_do_not(options):
     def run(seed, workers):
         report = lossprobe.compare(
@@ -202,6 +205,7 @@ def test_stable_is_accurate_and_naive_is_not(function):
         "base=2",
     ],
 )
+@pytest.mark.slow
 def test_stable_is_accurate_with_parameters(param):
     report = lossprobe.check("stable", param=param, dtype="float16,float32,float64", points=1 << 18)
     assert [each.verdict for each in report.results] == ["accurate"] * 3

@@ -81,6 +81,7 @@ def test_one_file_does_not_change_the_arithmetic_of_the_next(tmp_path):
     assert report.results[-1].verdict == "broken"
 
 
+@pytest.mark.slow
 def test_init_gives_a_gate_that_fails_on_what_is_new(tmp_path):
     before = '# mine\r\n[project]\r\nname = "x"  # stays\r\n'
     write(tmp_path, {"l.py": FAULTY + SOUND, "train.py": SCRIPT})

@@ -35,6 +35,7 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.slow
 def test_a_damaged_oracle_stops_the_run(damage, tmp_path):
     file, before, after, flags = DAMAGES[damage]
     env = damaged_copy(tmp_path, file, before, after)

@@ -5,12 +5,14 @@ import subprocess
 import threading
 
 import numpy as np
+import pytest
 
 import lossprobe
 from clusters import dask, worker
 from helpers import accuracy, cli, command, loss, strict_json, wait_for
 
 
+@pytest.mark.slow
 def test_results_equal_the_local_runs_with_a_worker_killed_midway(cluster):
     address, client, first = cluster
     options = {"dtype": "float32", "labels": 1, "logits": "1e-20:1e20", "exhaustive": True}
@@ -32,6 +34,7 @@ def test_results_equal_the_local_runs_with_a_worker_killed_midway(cluster):
     assert accuracy(remote.results) == accuracy(local.results)
 
 
+@pytest.mark.slow
 def test_a_loss_and_its_example_are_judged_as_on_local_workers(cluster, tmp_path):
     np.savez(tmp_path / "call.npz", np.float32([1.5, -0.75]), np.float32([0.5, -1.5]))
     options = {"example": tmp_path / "call.npz", "points": 2000}
@@ -42,6 +45,7 @@ def test_a_loss_and_its_example_are_judged_as_on_local_workers(cluster, tmp_path
     assert (accuracy(there), there[0].verdict) == (accuracy(here), "broken")
 
 
+@pytest.mark.slow
 def test_files_are_shipped_a_crash_is_contained_and_unlike_workers_are_refused(cluster, tmp_path):
     address, client, _ = cluster
     workers = client.nthreads()

@@ -42,6 +42,7 @@ def test_the_candidate_still_gets_its_own_sibling(tmp_path):
     assert (status, result["verdict"]) == (1, "wrong")
 
 
+@pytest.mark.slow
 def test_19_a_compile_cache_that_is_full_or_damaged(tmp_path):
     # Python 3.11 itself leaves a truncated .pyc behind under a limit on file size.
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}

@@ -66,11 +66,7 @@ class Formula:
             node for node in captured.nodes if node.site.dtype == "float16" and node.site.seen
         )
         captured.marks["sums"] = _joined(
-            [
-                _ids(node)
-                for node in narrow
-                if node.operation in ("sum", "square", "multiply", "power")
-            ]
+            [_ids(node) for node in narrow if _is_sum_or_product(captured, node)]
         )
         live = captured.ancestors(captured.mask(captured.marks["outputs"]))
         captured.marks["sums"] = captured.marks["sums"][live[captured.marks["sums"]]]
@@ -136,7 +132,12 @@ class Formula:
         logits = graph.mask(*(node.arguments[0][summed[node.span]] for node in exponentials))
         logits = graph.ancestors(logits & ~computed) & graph.mask(*graph.inputs)
         ratios = ratios[computed[ratios] | ~graph.descendants(logits)[ratios]]
-        steep = [node for node in graph.nodes if node.operation in ("exp", "divide", "reciprocal")]
+        steep = [
+            node
+            for node in graph.nodes
+            if node.operation in ("exp", "reciprocal")
+            or (node.operation == "divide" and graph.number(node.arguments[1]) is None)  # no mean
+        ]
         graph.marks |= {
             "ratios": ratios,
             "scales": ratios[~computed[ratios]],
@@ -180,6 +181,13 @@ class Formula:
 
 def _ids(node: Node) -> Ids:
     return np.arange(node.start, node.start + node.size, dtype=np.int32)
+
+
+def _is_sum_or_product(graph: Graph, node: Node) -> bool:
+    """JAX adds in float32, so its sum overflows in the cast that follows."""
+    while node.operation == "cast":
+        node = graph.node_of(node.arguments[0][0])
+    return node.operation in ("sum", "square", "multiply", "power")
 
 
 def _mean_count(graph: Graph) -> int:

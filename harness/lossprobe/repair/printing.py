@@ -10,7 +10,7 @@ from lossprobe.repair.files import SourceFile, imports_in
 from lossprobe.repair.rewriting import CAREFUL, is_array
 from lossprobe.repair.terms import OPERATORS, Term, applied, filled, literal, parsed
 
-_DEFAULTS = re.compile(r", (dim|axis)=None|, keepdims?=False")
+_DEFAULTS = re.compile(r", (dim|axis)=None(?!, keepdim=True)|, keepdims?=False")
 
 
 class Unprintable(Exception):

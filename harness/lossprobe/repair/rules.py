@@ -103,6 +103,7 @@ _OTHERS = _rules("""
     exp(x) - 1                                          -> expm1(x)
     sqrt(1 + x ** 2) - 1                                -> x * (x / (1 + hypot1(x)))
     sqrt(1 + x) - 1                                     -> x / (1 + sqrt(1 + x))
+    sqrt(x ** 2)                                        -> abs(x)
     sqrt(sum(x ** 2, k, d))                             -> norm(x, k, d)
     mean(x ** 2, k, d) - mean(x, k, d) ** 2             -> mean((x - mean(x, k, True)) ** 2, k, d)
     exp(a) / exp(b)                                     -> exp(a - b)

@@ -174,6 +174,8 @@ def applied(operation: str, *arguments: Term, value: Any = None) -> Term:
     if operation in ("multiply", "divide") and any(signs):
         plain = Term(operation, (*bare,))
         return plain if all(signs) else Term("negative", (plain,))
+    if operation == "both" and arguments[0].key == arguments[1].key:
+        return arguments[0]
     return Term(operation, arguments, value)
 
 

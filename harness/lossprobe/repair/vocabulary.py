@@ -42,6 +42,7 @@ _TABLE = {
     "logaddexp": ("x other", "logaddexp(x, other)"),
     "xlogy": ("x other", "xlogy(x, other)"),
     "where": ("condition x other", "where(condition, x, other)"),
+    "norm vector_norm": ("x axis? keepdims?", "sqrt(sum(x ** 2, axis, keepdims))"),
     "softmax": ("x axis?", "softmax(x, axis)"),
     "log_softmax": ("x axis?", "log_softmax(x, axis)"),
     **{

@@ -1,5 +1,6 @@
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from lossprobe.backends.adapter import Adapter, Native
@@ -8,6 +9,11 @@ from lossprobe_references.formats import Format
 
 def put(array: Any, device: str) -> Any:
     return tf.constant(array)
+
+
+def to_numpy(value: Any) -> Any:
+    """NumPy cannot convert a bfloat16 scalar by itself."""
+    return np.asarray(value.numpy() if tf.is_tensor(value) else value)
 
 
 def derivative(loss: Any, by: Any = 0) -> Any:
@@ -34,6 +40,7 @@ class TensorFlow(Adapter):
     name = "tensorflow"
     compiles = differentiates = True
     put, derivative = staticmethod(put), staticmethod(derivative)
+    to_numpy = staticmethod(to_numpy)
 
     def scope(self, format: Format) -> Any:
         return tf.device("CPU")

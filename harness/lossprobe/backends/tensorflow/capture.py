@@ -14,6 +14,7 @@ from tensorflow.python.framework import op_callbacks
 
 from lossprobe.backends.adapter import Native
 from lossprobe.backends.capture import Capture, Operand, elementwise_name, from_tags, tags
+from lossprobe.backends.tensorflow.adapter import to_numpy
 from lossprobe.errors import Uncaptured
 from lossprobe.graph import compositions
 from lossprobe.graph.compositions import reduce
@@ -84,7 +85,7 @@ class _Watcher:
         self._lines: dict[tuple[str, int], Source] = {}
 
     def operand(self, value: Any) -> Operand:
-        return Operand(np.asarray(value), self.tracked.get(id(value), (None, None))[1])
+        return Operand(to_numpy(value), self.tracked.get(id(value), (None, None))[1])
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -123,7 +124,7 @@ class _Watcher:
         self._busy = True
         try:
             options = dict(zip(attrs[::2], attrs[1::2], strict=True))
-            operands, results = [*map(self.operand, inputs)], [*map(np.asarray, outputs or ())]
+            operands, results = [*map(self.operand, inputs)], [*map(to_numpy, outputs or ())]
             self._place(name, [*inputs, *(outputs or ())])
             if name in _MOVES:
                 made: Any = map(from_tags, self._moved(name, inputs, options, len(results)))
