@@ -25,6 +25,8 @@ def test_whole_process_on_two_cores(candidate, seconds, note):
         lambda: memory.append(lossprobe("check", candidate, *SWEEP)), rounds=2, warm=False
     )
     script = numpy_sweep.sweep_seconds(numpy_sweep.score)
+    alone = numpy_sweep.sweep_seconds(numpy_sweep.tf_formula) / 2
+    note(f"{ours / alone:.2f} of the TensorFlow formula alone on two cores (goal 1.3)")
     note(
         f"{ours:.1f} s, {script / ours:.1f} times as fast as the script (6), {max(memory):.0f} MB "
         "(500)"

@@ -14,14 +14,18 @@ FRAMEWORKS = ("torch", "jax", "tensorflow", "mlx")
 OLDEST = {"torch": (2, 9), "jax": (0, 7), "tensorflow": (2, 22), "keras": (3, 12)}
 
 
-@functools.cache
-def adapter_for(library: str, device: str = "cpu") -> Adapter:
+def require_supported(library: str) -> None:
     if find_spec(library) is None:
         raise LossprobeError(f"{library} is not installed: pip install {library}")
     version = getattr(import_module(library), "__version__", "") if library in OLDEST else ""
     if version and tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST[library]:
         oldest = ".".join(map(str, OLDEST[library]))
         raise LossprobeError(f"{library} {version} is not supported: install {oldest} or later")
+
+
+@functools.cache
+def adapter_for(library: str, device: str = "cpu") -> Adapter:
+    require_supported(library)
     adapter: Adapter = import_module(f"{__name__}.{library}.adapter").create(device)
     if device != "cpu" and not adapter.has_devices:
         raise LossprobeError(f"--device {device} is for torch and JAX candidates, not {library}")

@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, overload
 
+from lossprobe.backends import require_supported
 from lossprobe.backends.readings import Call
 from lossprobe.errors import LossprobeError
 from lossprobe.watcher.watcher import Watcher
@@ -58,7 +59,9 @@ class Watched:
 
     def _load_backends(self) -> None:
         """Ahead of the first call if it can be, since a compiler cannot trace an import."""
-        imported = (library for library in _LIBRARIES if library in sys.modules)
+        imported = [library for library in _LIBRARIES if library in sys.modules]
+        for library in imported:
+            require_supported(library)
         self.watcher.attach([import_module(f"lossprobe.backends.{one}.watch") for one in imported])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -120,7 +120,7 @@ def _compiled(listener: Listener, call: Call, tensors: dict[str, Any], by: list[
     return output
 
 
-@torch.library.custom_op("lossprobe::report", mutates_args=(), tags=torch.Tag.cudagraph_unsafe)  # type: ignore[untyped-decorator]
+@torch.library.custom_op("lossprobe::report", mutates_args=(), tags=[torch.Tag.cudagraph_unsafe])  # type: ignore[untyped-decorator]
 def _report(
     key: str, text: str, by: str, tensors: list[torch.Tensor], checked: list[torch.Tensor]
 ) -> None:
@@ -134,7 +134,8 @@ def _report(
 
 
 _report.register_fake(lambda *_: None)
-_report.register_effect(torch.library.EffectType.ORDERED)  # or it is dead code
+if hasattr(_report, "register_effect"):  # 2.9 lacks it, and cannot compile on this Python either
+    _report.register_effect(torch.library.EffectType.ORDERED)  # or it is dead code
 
 
 class _Tap(torch.autograd.Function):  # type: ignore[misc]
