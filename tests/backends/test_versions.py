@@ -1,6 +1,7 @@
 """A framework that is too old is named, by each way in."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -23,6 +24,7 @@ def test_a_check(old_torch):
 def test_a_watched_loss(monkeypatch):
     old = type(sys)("torch")
     old.__version__, old.__spec__ = "2.8.1", sys.__spec__
+    old.nn = SimpleNamespace(Module=dict)
     monkeypatch.setitem(sys.modules, "torch", old)
     with pytest.raises(lossprobe.LossprobeError, match=r"install 2\.9 or later"):
         lossprobe.watch(abs)

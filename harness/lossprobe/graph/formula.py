@@ -187,7 +187,7 @@ def _is_sum_or_product(graph: Graph, node: Node) -> bool:
     """JAX adds in float32, so its sum overflows in the cast that follows."""
     while node.operation == "cast":
         node = graph.node_of(node.arguments[0][0])
-    return node.operation in ("sum", "square", "multiply", "power")
+    return node.operation in ("sum", "add", "square", "multiply", "power")
 
 
 def _mean_count(graph: Graph) -> int:

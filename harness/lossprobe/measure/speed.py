@@ -27,8 +27,9 @@ class Time:
 
     def run(self) -> list[Timing]:
         evaluator = evaluator_for(self.case)
+        calls = 32 if evaluator.caller.adapter.compiles else 256  # a framework's take milliseconds
         large = min(
-            256 if self.case.convention.looped else BLOCK,
+            calls if self.case.convention.looped else BLOCK,
             evaluator.padded(min(self.largest, BLOCK)),
         )
         sizes = min(LENGTHS[1], large), large
