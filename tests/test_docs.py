@@ -25,6 +25,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [each for each in PAGES if blocks(each, "(?:sh|python)")], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_examples(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for line in "".join(blocks(page, "sh")).splitlines():

@@ -34,6 +34,7 @@ QUICK = {"dtype": "float64", "points": 20_000}
         ("softmax_with_indices", "softmax-ce", ["lossy"], "index labels; returns a mean"),
     ],
 )
+@pytest.mark.slow
 def test_styles_that_need_no_flag(name, function, verdicts, called):
     report = lossprobe.check(loss(f"styles.py:{name}"), **QUICK)
     assert [(each.function, each.verdict) for each in report.results] == [
@@ -86,6 +87,7 @@ def test_a_constant_factor_is_kept_and_stated(spec, options, scale):
     assert f"{scale:g} times" in str(report)
 
 
+@pytest.mark.slow
 def test_flags_overrule_the_probes():
     assert lossprobe.check(loss("plain.py:negated"), log_likelihood=True, **QUICK).passed
     assert lossprobe.check(loss("styles.py:one_row"), param="base=2", **QUICK).passed

@@ -48,6 +48,7 @@ def test_a_finding_is_fixed_only_where_its_witness_passes(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_results_of_other_code_are_stale_and_an_error_is_kept(tmp_path):
     def stale():
         return {one.dtype: one.stale for one in Reader(tmp_path / "s").run().results if one.stale}

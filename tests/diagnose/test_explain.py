@@ -148,6 +148,7 @@ def test_damage_that_takes_two_elements_of_one_operation_is_not_blamed_on_a_thir
     assert float(shown.computed) == 0
 
 
+@pytest.mark.slow
 def test_an_opaque_candidate_gets_a_symptom_and_no_cause():
     explanation = lossprobe.explain(loss("styles.py:clipped_scalar"), at="-30,1")
     assert explanation.diagnosis.causes == []

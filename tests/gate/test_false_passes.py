@@ -241,6 +241,7 @@ def test_harm_that_grows_or_comes_nearer_is_a_regression(words, tmp_path):
     assert (status, words in " ".join(text.split())) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_baseline_does_not_excuse_a_parameter_that_comes_to_be_ignored(tmp_path):
     shutil.copy(TESTS / "losses" / "plain.py", tmp_path)
     (tmp_path / "l.py").write_text(

@@ -140,6 +140,7 @@ def test_a_baseline_does_not_flap_with_seed_workers_or_cpu(name, tmp_path):
         ("bce-probs-strict", "naive", {"function": "bce-probs", "strict": True}),
     ],
 )
+@pytest.mark.slow
 def test_a_baseline_of_version_1_is_still_green(file, name, options):
     path = TESTS / "formats" / "baselines-1" / f"{file}.json"
     assert lossprobe.assert_stable(name, baseline=path, **options).gate.accepted > 10

@@ -65,6 +65,7 @@ def test_nansum_hides_nan():
     )
 
 
+@pytest.mark.slow
 def test_a_careful_mean_raises_no_alarm():
     report = lossprobe.check(loss("plain.py:careful_mean"), dtype="float16,float32")
     assert report.passed

@@ -78,6 +78,7 @@ def test_rows_too_wide_for_memory_are_skipped_and_other_failures_on_them_are_not
     assert "exception" in kinds(run("counts_classes_in_16_bits", **options))
 
 
+@pytest.mark.slow
 def test_other_candidates_are_measured_after_one_that_never_works():
     names = [loss(f"unruly.py:{each}") for each in ("always_raises", "always_crashes", "missing")]
     report = lossprobe.compare(

@@ -85,6 +85,7 @@ def test_what_cannot_be_judged_is_never_a_pass(name, words):
     assert words in str(caught.value)
 
 
+@pytest.mark.slow
 def test_an_example_file_and_its_faults(tmp_path):
     np.savez(tmp_path / "un appél.npz", pred=EXAMPLE[0], target=EXAMPLE[1])
     np.savez(tmp_path / "other.npz", logits=EXAMPLE[0])
@@ -160,6 +161,7 @@ def test_a_pole_that_the_search_keeps_returning_to_is_settled_once():
     assert only(lossprobe.compare(log1mexp, dtype="float32")).verdict == "accurate"
 
 
+@pytest.mark.slow
 def test_a_float16_square_that_overflows_under_a_mean_is_a_hazard_until_float16_is_named():
     def penalty(pred):
         return 1e-3 * np.mean(pred * pred)

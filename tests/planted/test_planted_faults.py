@@ -1,4 +1,4 @@
-"""Plants one fault at a time in a copy of the engine, and requires a default test to catch it."""
+"""Plants one fault at a time in a copy of the engine, and requires a test to catch it."""
 
 import os
 import re

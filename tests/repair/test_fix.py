@@ -29,6 +29,7 @@ def bce(logits, labels, reduction="mean"):  # é stays
 
 
 @pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.slow
 def test_a_textbook_formula_comes_within_the_budget(name, tmp_path):
     patch = lossprobe.fix(written(name, "numpy", tmp_path), **QUICK)
     assert patch.before.results[0].verdict != "accurate"
@@ -52,6 +53,7 @@ def test_write_changes_one_expression_of_a_file_as_it_was_saved(tmp_path):
     assert cli("check", *flags).returncode == 0
 
 
+@pytest.mark.slow
 def test_without_write_the_diff_applies_and_the_file_stays(tmp_path):
     (tmp_path / "l.py").write_text(SOURCE)
     done = cli("fix", "l.py:bce", "--dtype=float32", "--points=4000", cwd=tmp_path)

@@ -20,6 +20,7 @@ def test_fixed_axes_that_are_too_large_together():
         lossprobe.check(careful, takes="x=real[100000,100000]")
 
 
+@pytest.mark.slow
 def test_a_graph_that_is_too_large_is_no_pass():
     def loss(pred):
         return np.sum(np.abs(pred[:, None] - pred))

@@ -25,11 +25,13 @@ def compare(name, **options):
         ("Model.kl_loss", "mu=real[N] logvar=real[N]"),
     ],
 )
+@pytest.mark.slow
 def test_the_signature(name, takes):
     report = compare(name)
     assert (" ".join(only(report).signature), report.passed) == (takes, True)
 
 
+@pytest.mark.slow
 def test_a_failure_on_a_guess_is_undecided_and_names_what_settles_it():
     done = cli("check", loss("unexplained.py:mixed"), "--dtype=float32", "--points=500")
     assert done.returncode == 2

@@ -88,6 +88,7 @@ def test_a_sweep_finds_a_single_bad_float():
 
 
 @pytest.mark.parametrize(("name", "label"), [("tf-formula", 1), ("tf-formula", 0.9375)])
+@pytest.mark.slow
 def test_a_float32_sweep_equals_a_numpy_float64_script(name, label):
     x = np.arange(*np.float32([1, 8]).view(np.uint32), dtype=np.uint32).view(np.float32)
     got = bce_logits.tf_formula(x, np.full_like(x, label))
@@ -177,6 +178,7 @@ def test_points_bounds_the_points(points):
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.slow
 def test_stable_is_accurate_and_naive_is_not(function):
     report = lossprobe.compare("stable", "naive", function=function, quantity="value,grad,hess")
     stable = [each for each in report.results if each.candidate == "stable"]

@@ -54,6 +54,7 @@ def test_a_row_is_extreme_by_its_size_and_a_masked_one_is_a_hazard():
     assert float.fromhex(finding(result, "nan").onset) > 5000
 
 
+@pytest.mark.slow
 def test_a_float16_sum_that_overflows_is_a_hazard_until_float16_is_named():
     spec = loss("plain.py:mean_in_its_own_dtype")
     half = lossprobe.check(spec, points=40_000).results[0]

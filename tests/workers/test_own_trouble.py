@@ -106,6 +106,7 @@ def test_22_output_that_cannot_be_written():
         ("measure/edges.py", "        evaluator, format, left ="),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_of_ours_is_one_line(file, before, tmp_path):
     indent = before.removesuffix(before.lstrip())
     env = damaged_copy(tmp_path, file, before, f"{indent}{{}}['key']\n{before}")
