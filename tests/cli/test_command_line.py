@@ -13,6 +13,7 @@ TABLES = (
 )
 
 
+@pytest.mark.slow
 def test_compare_prints_three_tables_within_100_columns_and_writes_the_contract(tmp_path):
     done = cli("compare", "--points=20000", "--out", tmp_path / "new" / "out.json")
     assert (done.returncode, done.stderr) == (0, "")

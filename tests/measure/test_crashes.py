@@ -103,6 +103,7 @@ def test_other_candidates_are_measured_after_one_that_never_works():
         ("sets_numpy_to_raise", "accurate"),
     ],
 )
+@pytest.mark.slow
 def test_verdicts(name, verdict):
     assert run(name, function="bce-logits").verdict == verdict
 

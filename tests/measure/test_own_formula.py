@@ -122,7 +122,7 @@ def test_explain_fuzz_and_assert_stable(tmp_path):
 
 BUILT_IN = "lossprobe.catalog.builtin"
 UNGUARDED = [
-    (function, name)
+    pytest.param(function, name, marks=[pytest.mark.slow] * (function != "bce-logits"))
     for function, names in BUILT_INS.items()
     for name in names
     if name not in ("clipped", *BATCH_BUILT_INS) and not FUNCTIONS[function].rows
