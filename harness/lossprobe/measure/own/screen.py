@@ -227,12 +227,6 @@ class OwnScreen:
             and view.graph is graph
             and len(tied := np.flatnonzero(unsure & ~plain[rows]))
         ):
-            if self.samples and not self._case.given and expected.function.whole:
-                # Each slope costs four whole examples, so a search tries only the gravest.
-                gravest = np.argsort(-shares.max(axis=1)[rows[tied]], kind="stable")
-                kept = np.isin(rows[tied], rows[tied[gravest[: max(len(got) // 4, 256)]]])
-                shares[rows[tied[~kept]], columns[tied[~kept]]] = 0
-                tied = tied[kept]
             pairs = rows[tied], columns[tied]
             right = estimator.between_sides(*pairs, got[pairs])
             kinds[pairs[0][right], pairs[1][right]] = Kind.HARMLESS
